@@ -1,0 +1,14 @@
+//! The search and its backward on a GPU, and the driver objects that a status needs.
+
+mod gpu;
+mod job;
+mod pinned;
+mod pullback;
+mod search;
+mod stream;
+
+pub(crate) use gpu::{Gpu, driver_is_present};
+pub(crate) use pinned::{PinnedFlag, pinned_bytes};
+pub(crate) use pullback::pull_back;
+pub(crate) use search::{describe_bins, publish, search_exact, search_padded};
+pub(crate) use stream::{Capture, Stream};

@@ -1,0 +1,182 @@
+//! Pooled pinned memory: the flag that a call reports through, and the host values it uploads.
+
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{MutexGuard, PoisonError};
+
+use cudarc::driver::{DriverError, result, sys};
+use tch::{Device, Kind, Tensor};
+
+use super::gpu::Gpu;
+use super::stream::Stream;
+use crate::error::Result;
+use crate::ffi::kernels::Flag;
+use crate::report::Report;
+
+/// Pinning costs most of a millisecond whatever the size, so it is done a slab at a time.
+const SLAB_BYTES: usize = 64 << 10;
+const SMALLEST_BLOCK: usize = 64;
+
+static PINNED_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// All that has been pinned, over all GPUs. It is reused, and never freed.
+pub(crate) fn pinned_bytes() -> usize {
+    PINNED_BYTES.load(Relaxed)
+}
+
+/// `2^class` bytes, at the same address on the host and on the GPU.
+#[derive(Clone, Copy)]
+struct Block {
+    start: NonNull<u8>,
+    class: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Pool {
+    /// Free blocks, by class.
+    blocks: Vec<Vec<Block>>,
+    events: Vec<sys::CUevent>,
+}
+
+impl Pool {
+    fn take_block(&mut self, bytes: usize) -> Result<Block> {
+        let bytes = bytes.max(SMALLEST_BLOCK).next_power_of_two();
+        let class = bytes.trailing_zeros() as usize;
+        if self.blocks.len() <= class {
+            self.blocks.resize(class + 1, Vec::new());
+        }
+        if let Some(block) = self.blocks[class].pop() {
+            return Ok(block);
+        }
+        let (slab_bytes, flags) = (bytes.max(SLAB_BYTES), sys::CU_MEMHOSTALLOC_DEVICEMAP);
+        // SAFETY: nothing reads a block before its user has written it.
+        let slab = NonNull::new(unsafe { result::malloc_host(slab_bytes, flags) }?.cast::<u8>())
+            .ok_or(DriverError(sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY))?;
+        PINNED_BYTES.fetch_add(slab_bytes, Relaxed);
+        // SAFETY: every offset is within the slab.
+        let block_at = |offset| Block { start: unsafe { slab.add(offset) }, class };
+        self.blocks[class].extend((bytes..slab_bytes).step_by(bytes).map(block_at));
+        Ok(block_at(0))
+    }
+
+    fn take_event(&mut self) -> Result<sys::CUevent> {
+        match self.events.pop() {
+            Some(event) => Ok(event),
+            None => Ok(result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)?),
+        }
+    }
+}
+
+fn pool(gpu: &Gpu) -> MutexGuard<'_, Pool> {
+    gpu.pool.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A flag that the GPU writes, and the event recorded behind it.
+///
+/// Its owner calls [`recycle`](Self::recycle) once the GPU is done with it. Merely dropping it, as
+/// after a failed launch, leaks a few bytes rather than let a late kernel write another call's flag.
+pub(crate) struct PinnedFlag {
+    pub gpu: &'static Gpu,
+    flag: Block,
+    uploads: Vec<Block>,
+    event: sys::CUevent,
+    /// Memory of ours that a graph needs for as long as it needs the flag.
+    pub(super) kept: Option<Tensor>,
+}
+
+// SAFETY: the flag is all atomics, uploads and `kept` are only dropped, and events are thread-safe.
+unsafe impl Send for PinnedFlag {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for PinnedFlag {}
+
+impl PinnedFlag {
+    /// The GPU must have been entered.
+    pub(super) fn new(gpu: &'static Gpu) -> Result<Self> {
+        let mut pool = pool(gpu);
+        let (flag, event) = (pool.take_block(size_of::<Flag>())?, pool.take_event()?);
+        // SAFETY: the block is ours alone, and at least that long.
+        unsafe { flag.start.write_bytes(0, size_of::<Flag>()) };
+        Ok(Self { gpu, flag, uploads: Vec::new(), event, kept: None })
+    }
+
+    pub(super) fn flag(&self) -> &Flag {
+        // SAFETY: the block is aligned and initialised, and the GPU writes whole words only.
+        unsafe { self.flag.start.cast().as_ref() }
+    }
+
+    /// Copies `values` to the GPU without waiting. A graph repeats the copy from these same bytes.
+    pub(super) fn upload<V: Copy>(&mut self, values: &[V], stream: Stream) -> Result<Tensor> {
+        let bytes = size_of_val(values);
+        let device = Device::Cuda(self.gpu.index as usize);
+        let tensor = Tensor::f_empty([bytes as i64], (Kind::Uint8, device))?;
+        if bytes > 0 {
+            let block = pool(self.gpu).take_block(bytes)?;
+            self.uploads.push(block);
+            // SAFETY: the block and the tensor each hold `bytes`. The block is not reused before
+            // the flag, which is written later on the same stream.
+            unsafe {
+                let staged = block.start.as_ptr();
+                staged.copy_from_nonoverlapping(values.as_ptr().cast(), bytes);
+                let target = tensor.data_ptr() as sys::CUdeviceptr;
+                sys::cuMemcpyHtoDAsync_v2(target, staged.cast(), bytes, stream.handle.cast())
+                    .result()?;
+            }
+        }
+        Ok(tensor)
+    }
+
+    /// Under capture the record is external: every replay repeats it, and the host can wait on it.
+    pub(super) fn record(&self, stream: Stream, capturing: bool) -> Result<()> {
+        // SAFETY: the event and the stream live, in this GPU's context.
+        let recorded = unsafe {
+            sys::cuEventRecordWithFlags(self.event, stream.handle.cast(), capturing.into())
+        };
+        Ok(recorded.result()?)
+    }
+
+    pub fn holds_memory(&self) -> bool {
+        !self.uploads.is_empty() || self.kept.is_some()
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        let _entered = self.gpu.enter()?;
+        // SAFETY: events are never destroyed.
+        Ok(unsafe { result::event::synchronize(self.event) }?)
+    }
+
+    pub fn is_done(&self) -> Result<bool> {
+        let _entered = self.gpu.enter()?;
+        // SAFETY: events are never destroyed.
+        match unsafe { result::event::query(self.event) } {
+            Err(DriverError(sys::CUresult::CUDA_ERROR_NOT_READY)) => Ok(false),
+            other => Ok(other.map(|()| true)?),
+        }
+    }
+
+    /// What the flag says now, with no call to CUDA: its first failure, or else the latest run.
+    /// `None` until a run has ended.
+    pub fn read(&self) -> Option<Report> {
+        let flag = self.flag();
+        let latest = Some(flag.latest.load(Acquire)).filter(|&latest| latest != 0)?;
+        let fault = flag.fault.load(Acquire);
+        let required = if fault == 0 { latest - 1 } else { flag.required.load(Acquire) };
+        Some(Report { fault, required, capacity: flag.capacity.load(Acquire), count: 0 })
+    }
+
+    /// Forgets a failure. No replay may be queued.
+    pub fn clear_failure(&self) {
+        self.flag().required.store(0, Release);
+        self.flag().fault.store(0, Release);
+    }
+
+    /// # Safety
+    /// No queued work and no living graph uses this flag.
+    pub unsafe fn recycle(self) {
+        let mut pool = pool(self.gpu);
+        pool.events.push(self.event);
+        for block in self.uploads.into_iter().chain([self.flag]) {
+            pool.blocks[block.class].push(block);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The one definition of a pair's delta and of whether it is listed.
+//!
+//! Swapping the atoms and negating the shift negates the delta exactly, so a pair is listed or
+//! not whichever way round it is met, on any device.
+
+use std::ops::{Add, Div, Mul, Sub};
+
+use super::vector::{Shift, Vec3};
+
+/// `f32` or `f64`.
+pub(crate) trait Real:
+    Copy
+    + Default
+    + PartialOrd
+    + Send
+    + Sync
+    + Into<f64>
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + tch::kind::Element
+    + 'static
+{
+    fn of(value: f64) -> Self;
+    fn sqrt(self) -> Self;
+    fn next_down(self) -> Self;
+    fn next_up(self) -> Self;
+}
+
+macro_rules! impl_real {
+    ($($float:ty),*) => {$(
+        impl Real for $float {
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as Self
+            }
+            #[inline(always)]
+            fn sqrt(self) -> Self {
+                self.sqrt()
+            }
+            fn next_down(self) -> Self {
+                self.next_down()
+            }
+            fn next_up(self) -> Self {
+                self.next_up()
+            }
+        }
+    )*};
+}
+impl_real!(f32, f64);
+
+/// A shifted delta is summed in float64 and rounded once, so unwrapped float32 atoms lose nothing.
+#[inline(always)]
+pub(crate) fn pair_delta<T: Real>(
+    from: Vec3<T>,
+    to: Vec3<T>,
+    shift: Shift,
+    cell: &[Vec3; 3],
+) -> Vec3<T> {
+    if shift == Shift::ZERO {
+        return to - from;
+    }
+    ((to.map(T::into) - from.map(T::into)) + shift.unpack().map(f64::from).times(cell)).map(T::of)
+}
+
+/// The least square whose rounded root is not below `distance`. Comparing squares with it gives
+/// what comparing the returned distances with `distance` would.
+pub(crate) fn squared_threshold<T: Real>(distance: T) -> T {
+    let mut square = distance * distance;
+    while square.sqrt() >= distance {
+        square = square.next_down();
+    }
+    while square.sqrt() < distance {
+        square = square.next_up();
+    }
+    square
+}
+
+/// Whether `shift` is the image that rounding along c, b and a in turn picks in a reduced
+/// triclinic box. `delta` is the unshifted one.
+pub(crate) fn is_minimum_image(mut delta: Vec3, shift: Shift, cell: &[Vec3; 3]) -> bool {
+    if (0..3).all(|a| cell[a].0[a] == 0.0) {
+        return shift == Shift::ZERO;
+    }
+    [2, 1, 0].into_iter().all(|a| {
+        let laps = (delta.0[a] / cell[a].0[a]).round();
+        delta = delta - cell[a] * laps;
+        f64::from(shift.unpack().0[a]) == -laps
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_threshold_splits_squares_where_their_roots_reach_the_cutoff() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..10_000 {
+            let cutoff = 10f32.powf(rng.f32() * 30.0 - 15.0);
+            let threshold = squared_threshold(cutoff);
+            assert!(threshold.sqrt() >= cutoff && threshold.next_down().sqrt() < cutoff);
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! NNPOps' `getNeighborPairs`, in its conventions, on our search.
+
+use tch::{Device, Kind, Scalar, Tensor};
+
+use super::boundary::answer;
+use crate::argument::Argument;
+use crate::cuda::Gpu;
+use crate::dispatch;
+use crate::error::{Error, Result};
+use crate::ffi::operators::{NnpopsCall, Reply};
+use crate::ffi::torch::tchn_deterministic;
+use crate::limits::MAX_ATOMS;
+use crate::neighbors::NeighborPairs;
+use crate::options::Options;
+use crate::outputs::Outputs;
+use crate::report::Report;
+use crate::request::Request;
+use crate::system::System;
+
+/// Runs above autograd, so the rearranging below is differentiable by itself.
+pub(super) extern "C" fn serve(call: &NnpopsCall, reply: Reply) {
+    answer(reply, |reply| {
+        get_neighbor_pairs(call)?.iter().for_each(|tensor| reply.push(tensor));
+        Ok(())
+    });
+}
+
+fn get_neighbor_pairs(call: &NnpopsCall) -> Result<[Tensor; 4]> {
+    let (positions, box_vectors) = (call.positions.required(), call.box_vectors.required());
+    let argument = Argument::new("positions", &positions)?;
+    let atoms = argument.shape().first().copied().unwrap_or(0);
+    let slots = match call.max_num_pairs {
+        -1 => atoms.saturating_mul(atoms - 1) / 2,
+        slots @ 1.. => slots,
+        other => {
+            return Err(Error::argument("max_num_neighbors", "a positive number or -1", other));
+        }
+    };
+    if let (true, Device::Cuda(index)) = (call.check_errors, argument.device)
+        && Gpu::get(index)?.current_capture()?.is_some()
+    {
+        return Err(Error::argument("checkErrors", "false during graph capture", true));
+    }
+    let mut system = System::new(&positions);
+    let cell = Argument::new("box_vectors", &box_vectors)?;
+    if cell.shape().first() != Some(&0) {
+        cell.require_shape(&[3, 3])?;
+        if call.check_errors || cell.device == Device::Cpu {
+            check_box(&box_vectors, call.cutoff)?;
+        }
+        system = system.cell(&box_vectors);
+    }
+
+    let options = Options::new(call.cutoff).capacity(slots as usize).index_dtype(Kind::Int);
+    let request = Request::new(&system, &Options { nnpops: true, ..options })?;
+    let (mut outputs, status) = dispatch::search(&request, None)?;
+    if tchn_deterministic() {
+        sort(&mut outputs)?;
+    }
+    let (outputs, status) =
+        NeighborPairs::finish(&system, &request, (outputs, status))?.defer_all();
+    if call.check_errors {
+        status.check()?;
+        let required = status.peek()?.map_or(0, |report| report.required);
+        if required > slots {
+            return Err(Error::TooManyPairs {
+                required: required as usize,
+                capacity: slots as usize,
+            });
+        }
+    }
+    let found = outputs.status.f_narrow(0, Report::REQUIRED_WORD, 1)?;
+    let found = found.f_clamp_max(i64::from(i32::MAX))?.f_to_kind(Kind::Int)?;
+    let [pairs, deltas, distances] = arrange(&outputs, slots, call.max_num_pairs == -1)?;
+    Ok([pairs, deltas, distances, found])
+}
+
+/// Into `tril_indices` order. It comes before autograd, whose sums follow the order of the slots.
+fn sort(outputs: &mut Outputs) -> Result<()> {
+    let pairs = outputs.pairs.f_to_kind(Kind::Int64)?;
+    let own = Tensor::f_arange(outputs.slots as i64, (Kind::Int64, pairs.device()))?;
+    let keys =
+        pairs.f_select(0, 1)?.f_mul_scalar(MAX_ATOMS as i64)?.f_add(&pairs.f_select(0, 0)?)?;
+    let keys = keys.f_masked_fill(&own.f_ge_tensor(&outputs.count()?)?, i64::MAX)?;
+    let (_, order) = keys.f_sort_stable(true, 0, false)?;
+    outputs.pairs = outputs.pairs.f_index_select(1, &order)?;
+    for values in
+        [&mut outputs.deltas, &mut outputs.distances].into_iter().chain(&mut outputs.shifts)
+    {
+        *values = values.f_index_select(0, &order)?;
+    }
+    Ok(())
+}
+
+/// Moves each pair to its slot, and fills the rest with -1 and NaN.
+fn arrange(outputs: &Outputs, slots: i64, triangular: bool) -> Result<[Tensor; 3]> {
+    let device = outputs.pairs.device();
+    let pairs = outputs.pairs.f_flip([0])?;
+    let own = Tensor::f_arange(outputs.slots as i64, (Kind::Int64, device))?;
+    let mut target = own.shallow_clone();
+    if triangular {
+        let i = pairs.f_select(0, 0)?.f_to_kind(Kind::Int64)?;
+        let row_start = i.f_mul(&i.f_sub_scalar(1)?)?.f_floor_divide_scalar(2)?;
+        target = row_start.f_add(&pairs.f_select(0, 1)?)?.f_clamp_max(slots)?;
+    }
+    // Padding goes to one spare slot, which is then cut off.
+    let target = target.f_masked_fill(&own.f_ge_tensor(&outputs.count()?)?, slots)?;
+    let place = |values: &Tensor, axis: i64, hole: Scalar| -> Result<Tensor> {
+        let mut shape = values.size();
+        shape[axis as usize] = slots + 1;
+        let holes = Tensor::f_full(shape, hole, (values.kind(), device))?;
+        Ok(holes.f_index_copy(axis, &target, values)?.f_narrow(axis, 0, slots)?.f_contiguous()?)
+    };
+    Ok([
+        place(&pairs, 1, Scalar::int(-1))?,
+        place(&outputs.deltas, 0, f64::NAN.into())?,
+        place(&outputs.distances, 0, f64::NAN.into())?,
+    ])
+}
+
+/// The minimum image is found by rounding along one axis at a time, which needs this form.
+fn check_box(box_vectors: &Tensor, cutoff: f64) -> Result<()> {
+    // A float32 box of "exactly twice the cutoff" may have been rounded down.
+    const SLACK: f64 = 1.0 + 1e-6;
+    let flat = box_vectors.f_detach()?.f_to_kind(Kind::Double)?.f_reshape([9])?;
+    let v = Vec::<f64>::try_from(flat)?;
+    let upper_is_zero = [1, 2, 5].iter().all(|&at| v[at] == 0.0);
+    let is_wide = [0, 4, 8].iter().all(|&at| v[at] * SLACK >= 2.0 * cutoff);
+    let is_reduced =
+        [(0, 3), (0, 6), (4, 7)].iter().all(|&(a, b)| v[a] * SLACK >= 2.0 * v[b].abs());
+    if upper_is_zero && is_wide && is_reduced {
+        return Ok(());
+    }
+    let expected = "a reduced lower-triangular box, at least twice the cutoff on its diagonal";
+    Err(Error::argument("box_vectors", expected, format!("{v:?}")))
+}
