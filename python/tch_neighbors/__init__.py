@@ -1,0 +1,59 @@
+"""Fast, exact neighbour lists for PyTorch on CUDA and the CPU, whose errors are never silent."""
+
+from . import _fakes as _fakes
+from . import _unread as _unread
+from . import distributed, nnpops, scriptable
+from ._cells import CellList, CellOutputs, cell_list
+from ._errors import (
+    CudaUnavailable,
+    InvalidBatch,
+    InvalidCell,
+    InvalidType,
+    InvalidTypeCutoffs,
+    LimitExceeded,
+    NeighborError,
+    NonFinitePosition,
+    NotReplayed,
+    OutOfMemory,
+    SizeUnknownInCapture,
+    TooManyNeighbors,
+    TooManyPairs,
+)
+from ._library import __version__, library_path
+from ._list import NeighborList
+from ._matrix import MatrixOutputs, NeighborMatrix, neighbor_matrix
+from ._result import NeighborPairs, Outputs
+from ._search import neighbor_pairs
+from ._status import NeighborStatus
+
+__all__ = [
+    "CellList",
+    "CellOutputs",
+    "CudaUnavailable",
+    "InvalidBatch",
+    "InvalidCell",
+    "InvalidType",
+    "InvalidTypeCutoffs",
+    "LimitExceeded",
+    "MatrixOutputs",
+    "NeighborError",
+    "NeighborList",
+    "NeighborMatrix",
+    "NeighborPairs",
+    "NeighborStatus",
+    "NonFinitePosition",
+    "NotReplayed",
+    "OutOfMemory",
+    "Outputs",
+    "SizeUnknownInCapture",
+    "TooManyNeighbors",
+    "TooManyPairs",
+    "__version__",
+    "cell_list",
+    "distributed",
+    "library_path",
+    "neighbor_matrix",
+    "neighbor_pairs",
+    "nnpops",
+    "scriptable",
+]

@@ -1,0 +1,83 @@
+"""The binning itself, for users who walk it in a kernel of their own."""
+
+from torch import Tensor
+
+from ._arguments import DEFAULT_VALUES, ArrayLike, shared_arguments
+from ._errors import typed
+from ._guarded import Guarded, Results
+from ._library import operators
+from ._status import NeighborStatus
+
+# Places in the operator's results. The status has its usual one.
+ORDER, STARTS, BINS, _, WRAPS, GRIDS = range(6)
+
+_cell_list = operators.cell_list.default
+
+
+class CellOutputs(Results):
+    """Atoms sorted into `M` cells, where `M` is the least power of two not below their number.
+
+    Space is cut into bins at least a cutoff wide. Bin `(x, y, z)` of system `s` goes in cell
+    `(x + 19349663 y + 83492791 z + 73856093 s) mod M`. `docs/formats.md` gives the walk that yields
+    the pair list.
+    """
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        order = self._results[ORDER]
+        return f"<{type(self).__name__}: {len(order)} atoms on {order.device}>"
+
+    @property
+    def order(self) -> Tensor:
+        """`[atoms]` int64: the atoms in cell order."""
+        return self._get(ORDER)
+
+    @property
+    def starts(self) -> Tensor:
+        """`[M + 1]` int64: cell `c` has the atoms `order[starts[c]:starts[c + 1]]`."""
+        return self._get(STARTS)
+
+    @property
+    def bins(self) -> Tensor:
+        """`[atoms, 3]` int32: each atom's bin."""
+        return self._get(BINS)
+
+    @property
+    def wraps(self) -> Tensor:
+        """`[atoms, 3]` int32: the lattice vectors by which each atom lies beyond its bin."""
+        return self._get(WRAPS)
+
+    @property
+    def grids(self) -> Tensor:
+        """`[1 or systems, 5, 3]` int32: the axes' bins, their reach, then each one's lap shift."""
+        return self._get(GRIDS)
+
+
+class CellList(CellOutputs, Guarded):
+    """The result of `cell_list`. The first access checks the status."""
+
+    __slots__ = ()
+
+    def defer_all(self) -> tuple[CellOutputs, NeighborStatus]:
+        """Every output without waiting, and the status that you must now check."""
+        return CellOutputs(self._results, self._cutoff, True), self.status
+
+
+def cell_list(
+    positions: Tensor,
+    cutoff: float,
+    *,
+    cell: ArrayLike = None,
+    pbc: ArrayLike = None,
+    batch: Tensor | None = None,
+) -> CellList:
+    """Bins the atoms. It cannot overflow, never waits, and can be captured.
+
+    Faults in the data come from the first access. The arguments are `neighbor_pairs`' own.
+    """
+    system = shared_arguments(cell, pbc, batch, DEFAULT_VALUES, None, None, None)
+    try:
+        return CellList(_cell_list(positions, cutoff, False, *system), cutoff, False)
+    except RuntimeError as error:
+        raise typed(error) from None

@@ -1,0 +1,70 @@
+"""Lets all ranks agree on a status: if one alone raised, the rest would hang in a collective."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from ._arguments import ArrayLike
+from ._errors import NeighborError, TooManyNeighbors, TooManyPairs
+from ._list import NeighborList
+from ._result import Outputs
+from ._status import NeighborStatus
+
+__all__ = ["check", "run"]
+
+T = TypeVar("T")
+
+
+def check(status: NeighborStatus, group: "dist.ProcessGroup | None" = None) -> None:
+    """A collective: if any rank's search failed, every rank raises the same error.
+
+    That is the lowest rank's fault other than overflow, or else the overflow with the largest
+    `required`. The error's `rank` says where it happened.
+    """
+    own: NeighborError | None = None
+    try:
+        status.check()
+    except NeighborError as error:
+        own, error.rank = error, dist.get_rank()
+    device = "cpu" if "gloo" in dist.get_backend(group) else status.tensor.device
+    failures = torch.tensor([own is not None], dtype=torch.int32, device=device)
+    dist.all_reduce(failures, group=group)
+    if failures.item():
+        outcomes: list[NeighborError | None] = [None] * dist.get_world_size(group)
+        dist.all_gather_object(outcomes, own, group=group)
+        raise max(filter(None, outcomes), key=_gravity)
+
+
+def _gravity(error: NeighborError) -> float:
+    return error.required if isinstance(error, TooManyPairs | TooManyNeighbors) else float("inf")
+
+
+def run(
+    neighbors: NeighborList,
+    step: Callable[[Outputs], T],
+    positions: Tensor,
+    *,
+    group: "dist.ProcessGroup | None" = None,
+    **system: ArrayLike,
+) -> T:
+    """`NeighborList.run` as a collective: if any rank overflows, all grow and repeat `step`.
+
+    `step` may hold collectives, such as DDP's backward. One that is repeated has seen NaN, so it
+    should clear the gradients first, and leave the optimiser's step until this has returned.
+    """
+    # A list without a capacity would count first, and raise a fault on its own rank alone.
+    if neighbors.capacity is None:
+        neighbors.reserve(0)
+    while True:
+        outputs, status = neighbors(positions, **system).defer_all()
+        result = step(outputs)
+        try:
+            check(status, group)
+            return result
+        except TooManyPairs as error:
+            if neighbors._frozen:
+                raise
+            neighbors.reserve(error.required)

@@ -1,0 +1,39 @@
+"""Without a GPU the CUDA tests show as skipped; TCH_NEIGHBORS_REQUIRE_GPU=1 makes them fail."""
+
+import os
+
+import pytest
+import torch
+
+from tch_neighbors._library import operators
+
+GPU_REPORT, GPU_PROBLEMS = operators._control("diagnose")
+
+
+@pytest.fixture
+def cuda():
+    if GPU_PROBLEMS:
+        if os.environ.get("TCH_NEIGHBORS_REQUIRE_GPU") == "1":
+            pytest.fail(GPU_REPORT)
+        pytest.skip("no usable GPU")
+    return torch.device("cuda", 0)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return torch.device("cpu") if request.param == "cpu" else request.getfixturevalue("cuda")
+
+
+@pytest.fixture
+def deterministic():
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.fixture(autouse=True)
+def fresh_start():
+    torch.manual_seed(0)
+    yield
+    # So that a failure left unread on purpose does not warn in a later test.
+    operators._control("unread")
