@@ -1,0 +1,1 @@
+"""Times the search from Python, beside the memory floor and beside other libraries."""

@@ -1,0 +1,145 @@
+//! Times the search from Rust, beside the floor: one `fill_` of as many bytes as the pairs take.
+
+#[path = "../../examples/common/device.rs"]
+mod device;
+#[path = "../../examples/common/structure/mod.rs"]
+#[allow(dead_code, reason = "energies and forces serve the examples")]
+mod structure;
+mod timing;
+mod workloads;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use tch::{Cuda, Device, Kind, Tensor};
+use tch_neighbors::{CudaStream, NeighborList, Options, Outputs, neighbor_pairs};
+
+use workloads::Workload;
+
+/// Times the search from Rust, in microseconds per call.
+#[derive(Parser)]
+struct Arguments {
+    /// Such as liquid-1M+full, molecule-64, crystals-256x24, skin:liquid-10k or status [default: the usual set]
+    workloads: Vec<String>,
+    /// The folder that has 5dfr_solv-cube_equil.pdb; without it dhfr is skipped
+    #[arg(long)]
+    data: Option<PathBuf>,
+    /// Make one call of each and time nothing, for a profiler
+    #[arg(long)]
+    once: bool,
+    #[command(flatten)]
+    device: device::DeviceFlag,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> Result<()> {
+    let mut arguments = Arguments::parse();
+    let device = arguments.device.choose()?;
+    // Work on the default stream also synchronises with other streams, which takes time.
+    let _stream = device.is_cuda().then(|| CudaStream::new(device)?.enter()).transpose()?;
+    if arguments.workloads.is_empty() {
+        let usual = workloads::USUAL.split_whitespace().chain(["status"]);
+        let suits = |name: &&str| device.is_cuda() || !(name.contains('M') || *name == "status");
+        arguments.workloads = usual.filter(suits).map(String::from).collect();
+    }
+    let [pairs, floor, graph, eager] = ["pairs", "floor", "graph", "eager"];
+    println!("{:<34}{pairs:>11}{floor:>9}{graph:>9}{eager:>9}  launches", "workload");
+    for name in &arguments.workloads {
+        let data = arguments.data.clone().unwrap_or_default();
+        match name.as_str() {
+            "status" => cost_of_checking(&Workload::named("molecule-64", &data, device)?)?,
+            _ if name.starts_with("skin:") => {
+                cost_of_a_skin(name, &Workload::named(&name[5..], &data, device)?)?
+            }
+            "dhfr" if arguments.data.is_none() => println!("{name:<34}skipped: needs --data"),
+            _ => measure(name, &Workload::named(name, &data, device)?, arguments.once)?,
+        }
+    }
+    Ok(())
+}
+
+fn discard<T>(_: T) -> Result<()> {
+    Ok(())
+}
+
+/// The number of pairs, and options with room for 5% more.
+fn sized(workload: &Workload) -> Result<(i64, Options)> {
+    let count = |options: &Options| -> Result<i64> {
+        Ok(neighbor_pairs(&workload.system(), options)?.count()?.int64_value(&[]))
+    };
+    let pairs = count(&workload.options)?;
+    let padded = workload.options.clone().capacity((pairs + pairs / 20) as usize);
+    ensure!(count(&padded)? == pairs, "the exact and the padded list differ");
+    Ok((pairs, if workload.exact { workload.options.clone() } else { padded }))
+}
+
+fn measure(name: &str, workload: &Workload, once: bool) -> Result<()> {
+    let (pairs, options) = sized(workload)?;
+    let search =
+        || -> Result<Outputs> { Ok(neighbor_pairs(&workload.system(), &options)?.defer_all().0) };
+    let call = || {
+        let outputs = search()?;
+        if workload.backward {
+            // The sum's gradient is the least that autograd will start from.
+            Tensor::f_run_backward(
+                &[outputs.distances.sum(None)],
+                &[&workload.positions],
+                false,
+                false,
+            )?;
+        }
+        Ok(())
+    };
+    if once {
+        return if workload.backward { call() } else { Ok(()) };
+    }
+    let device = workload.positions.device();
+    if device == Device::Cpu {
+        println!("{name:<34}{pairs:>11}{:>27.1}", timing::on_host(call, || ())?);
+        return Ok(());
+    }
+    let mut output = Tensor::empty([pairs.max(1) * 6], (Kind::Float, device));
+    let (floor, _) = timing::replayed(|| discard(output.f_fill_(1.0)?))?;
+    drop(output);
+    let eager = timing::on_gpu(call)?;
+    let (graph, launches) = if workload.exact { (f64::NAN, 0) } else { timing::replayed(call)? };
+    println!("{name:<34}{pairs:>11}{floor:>9.1}{graph:>9.1}{eager:>9.1}  {launches}");
+    Ok(())
+}
+
+fn cost_of_checking(workload: &Workload) -> Result<()> {
+    let ((_, options), idle) = (sized(workload)?, || Cuda::synchronize(0));
+    let search = || neighbor_pairs(&workload.system(), &options);
+    let mut small = Tensor::empty([1], (Kind::Float, workload.positions.device()));
+    println!("host time of a call on molecule-64:");
+    let row = |name: &str, call: &mut dyn FnMut() -> Result<()>| {
+        timing::on_host(call, idle).map(|time| println!("  {name:<32}{time:>9.1}"))
+    };
+    row("one small fill_", &mut || discard(small.f_fill_(1.0)?))?;
+    row("status deferred", &mut || discard(search()?.defer()))?;
+    row("checked at once", &mut || discard(search()?.tensors()?))?;
+    row("count read with .item()", &mut || {
+        discard(search()?.defer_all().0.count()?.int64_value(&[]))
+    })
+}
+
+/// The atoms stand still, so the bins are never rebuilt: the best case for a skin.
+fn cost_of_a_skin(name: &str, workload: &Workload) -> Result<()> {
+    let (pairs, options) = sized(workload)?;
+    for skin in [0.0, 0.1, 0.5, 1.0] {
+        let mut list = NeighborList::with_skin(options.clone(), skin)?;
+        list.freeze();
+        let mut call = || discard(list.compute(&workload.system())?.defer());
+        call()?;
+        let label = format!("{name}, skin {skin}");
+        if workload.positions.device() == Device::Cpu {
+            println!("{label:<34}{pairs:>11}{:>27.1}", timing::on_host(call, || ())?);
+        } else {
+            println!("{label:<34}{pairs:>11}{:>18.1}", timing::replayed(call)?.0);
+        }
+    }
+    Ok(())
+}
