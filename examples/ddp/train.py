@@ -3,12 +3,16 @@
 torchrun --nproc-per-node 2 examples/ddp/train.py
 """
 
+import gc
 import os
 import sys
 from functools import partial
 
 import torch
 import torch.distributed as dist
+
+# DDP would import this later, and its default arguments would then keep the process group alive.
+import torch.distributed.nn
 from torch import Tensor, nn
 
 import tch_neighbors as tn
@@ -39,12 +43,7 @@ def backpropagate(model: nn.Module, positions: Tensor, found: tn.Outputs) -> Ten
     return loss
 
 
-def main() -> None:
-    on_gpus = torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"])
-    device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if on_gpus else "cpu")
-    if on_gpus:
-        torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if on_gpus else "gloo")
+def train(device: torch.device) -> None:
     rank = dist.get_rank()
     torch.manual_seed(rank)
     potential = Potential().to(device)
@@ -64,6 +63,17 @@ def main() -> None:
 
     strength = potential.strength.item()
     sys.stdout.write(f"rank {rank}: strength {strength:.3f}, capacity {neighbors.capacity}\n")
+
+
+def main() -> None:
+    on_gpus = torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"])
+    device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if on_gpus else "cpu")
+    if on_gpus:
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if on_gpus else "gloo")
+    train(device)
+    # Gloo's threads end only once nothing holds the group, and can abort the exit if they do not.
+    gc.collect()
     dist.destroy_process_group()
 
 

@@ -78,6 +78,16 @@ def test_the_ddp_example_survives_an_overflow_on_one_rank():
     assert all(int(capacity) > 3000 for _, capacity in results)
 
 
+def test_the_ddp_example_leaves_no_gloo_thread_to_abort_its_exit(tmp_path):
+    (tmp_path / "watch.py").write_text(f"""
+import pathlib, runpy
+runpy.run_path({str(ROOT / "examples/ddp/train.py")!r}, run_name="__main__")
+names = [file.read_text() for file in pathlib.Path("/proc/self/task").glob("*/comm")]
+print("gloo threads: %d\\n" % sum("gloo" in name for name in names), end="")
+""")
+    assert re.findall(r"gloo threads: (\d+)", torchrun(tmp_path / "watch.py")) == ["0"] * 2
+
+
 def test_the_diagnosis():
     report, _ = python("-m", "tch_neighbors")
     assert tn.library_path() in report and f"tch-neighbors: {tn.__version__}" in report
