@@ -48,7 +48,10 @@ impl Workload {
             }
         };
         let mut kind = Kind::Float;
-        for change in words {
+        let mut changes: Vec<_> = words.collect();
+        // A cutoff starts the options afresh, so it goes first.
+        changes.sort_by_key(|change| !change.starts_with("cutoff"));
+        for change in changes {
             if change == "f64" {
                 kind = Kind::Double;
             } else {
