@@ -120,8 +120,14 @@ def reloaded(scripted):
     return torch.jit.load(io.BytesIO(saved.getvalue()))
 
 
+def exported(model, example):
+    """For `(positions, cell)`, with any number of atoms."""
+    atoms = torch.export.Dim("atoms", min=2)
+    return torch.export.export(model, example, dynamic_shapes=({0: atoms}, None))
+
+
 def python_blocks(page):
-    return re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text()) if page.exists() else []
+    return re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text())
 
 
 def execute(*command, fails=False, **options):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import CUTOFF, assert_close, energy_of, liquid, on_x, with_gradients
+from support import CUTOFF, assert_close, energy_of, exported, liquid, on_x, with_gradients
 
 import tch_neighbors as tn
 
@@ -35,14 +35,9 @@ class EveryFormat(torch.nn.Module):
         return energy_of(found.distances[found.reverse]) + energy_of(matrix.distances) + integers
 
 
-def exported(model, example):
-    shapes = ({0: torch.export.Dim("atoms", min=2)}, None)
-    return torch.export.export(model, example, dynamic_shapes=shapes).run_decompositions().module()
-
-
 COMPILERS = {
     "compile": lambda model, _: torch.compile(model, fullgraph=True, dynamic=True),
-    "export": exported,
+    "export": lambda model, example: exported(model, example).run_decompositions().module(),
     "trace": lambda model, example: torch.jit.trace(model, example, check_trace=False),
 }
 

@@ -10,6 +10,7 @@ from support import (
     assert_right_gradients,
     capture,
     energy_of,
+    exported,
     liquid,
     reference_energy,
     reloaded,
@@ -53,11 +54,6 @@ class ScriptableDeferring(Scriptable):
     def forward(self, positions, cell):
         found = self.search(positions, cell)
         return (self.search.cutoff - found.distances).square().sum(), found.status
-
-
-def exported(model, example):
-    atoms = torch.export.Dim("atoms", min=2)
-    return torch.export.export(model, example, dynamic_shapes=({0: atoms}, None))
 
 
 def ahead_of_time(model, example):

@@ -13,8 +13,6 @@ from support import ROOT, python_blocks
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     code = "\n".join(python_blocks(ROOT / page))
-    if not code:
-        pytest.skip("it has no Python")
     for package in re.findall(r"(?m)^(?:import|from) (ase|vesin)", code):
         pytest.importorskip(package)
     # TorchScript reads its functions from a file.

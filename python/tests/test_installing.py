@@ -32,7 +32,7 @@ def test_the_first_example_runs(source, tmp_path):
     install = ["-m", "pip", "install", "--ignore-installed", "--no-deps", "--no-cache-dir", source]
     execute(interpreter, *install, cwd=tmp_path, env=environment)
 
-    example, *_ = python_blocks(ROOT / "README.md") + python_blocks(ROOT / "docs/python.md")
+    example, *_ = python_blocks(ROOT / "README.md")
     code = f"{example}\nimport tch_neighbors\nprint(tch_neighbors.library_path())"
     printed, _ = execute(interpreter, "-c", code, cwd=tmp_path, env={"PATH": ""})
     assert Path(printed.splitlines()[-1]).is_relative_to(packages.resolve())

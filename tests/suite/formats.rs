@@ -106,8 +106,6 @@ fn the_matrix_has_the_rows_of_the_full_list(variant: Variant) {
         let longest = rows.iter().map(Vec::len).max().unwrap();
         let (tensors, extras) =
             (scene.tensors(variant), choice.tensors(variant.device, variant.device));
-        let cutoff =
-            if variant.kind == Kind::Float { (scene.cutoff as f32).into() } else { scene.cutoff };
         for width in [None, Some(longest + 2)] {
             let matrix = neighbor_matrix(
                 &extras.system(&tensors),
@@ -118,8 +116,7 @@ fn the_matrix_has_the_rows_of_the_full_list(variant: Variant) {
             let (matrix, width) = (matrix.outputs().unwrap(), width.unwrap_or(longest));
             assert_eq!(matrix.deltas.size(), [atoms as i64, width as i64, 3]);
             let padded = rows.iter().enumerate().flat_map(|(i, row)| {
-                let padding =
-                    Slot { pair: (i, i, [0; 3]), delta: [cutoff, 0.0, 0.0], distance: cutoff };
+                let padding = Slot::padding(i, scene.cutoff, variant.kind);
                 row.iter().copied().chain(std::iter::repeat(padding)).take(width)
             });
             let padded: Vec<_> = padded.collect();

@@ -6,7 +6,7 @@ use tch_neighbors::Error;
 
 use crate::harness::{GPU, Suite, Variant, scaled};
 use crate::reference::mirror;
-use crate::scene::{Cell, Found, Scene, Slot};
+use crate::scene::{Cell, Found, Scene, Slot, epsilon};
 
 pub fn register(suite: &mut Suite) {
     suite.variants(random_scenes_match_the_reference);
@@ -93,7 +93,7 @@ fn the_full_list_is_the_half_list_and_its_mirror(variant: Variant) {
 /// Every atom lies a few roundings from the cutoff of the first, so the fast filter cannot decide.
 fn pairs_within_rounding_of_the_cutoff_follow_their_returned_distance(variant: Variant) {
     let mut rng = Rng::with_seed(4);
-    let epsilon = if variant.kind == Kind::Float { f32::EPSILON.into() } else { f64::EPSILON };
+    let epsilon = epsilon(variant.kind);
     let mut scene = Scene::new(&[[0.3, 0.1, 0.2]], 3.0).cube(11.0);
     for _ in 0..scaled(400, 60) {
         let direction = [(); 3].map(|()| rng.f64() - 0.5);

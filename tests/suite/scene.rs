@@ -13,6 +13,15 @@ pub fn diagonal([x, y, z]: [f64; 3]) -> Cell {
     [[x, 0.0, 0.0], [0.0, y, 0.0], [0.0, 0.0, z]]
 }
 
+/// `x` as a tensor of `kind` holds it.
+pub fn round_to(kind: Kind, x: f64) -> f64 {
+    if kind == Kind::Float { (x as f32).into() } else { x }
+}
+
+pub fn epsilon(kind: Kind) -> f64 {
+    if kind == Kind::Float { f32::EPSILON.into() } else { f64::EPSILON }
+}
+
 /// `cells` and `pbc` each hold nothing, one entry for all systems, or several.
 #[derive(Clone, Debug, Default)]
 pub struct Scene {
@@ -68,8 +77,7 @@ impl Scene {
 
     /// The numbers that the search sees once they are tensors of `kind`.
     pub fn rounded(&self, kind: Kind) -> Self {
-        let round =
-            |row: [f64; 3]| if kind == Kind::Float { row.map(|x| (x as f32).into()) } else { row };
+        let round = |row: [f64; 3]| row.map(|x| round_to(kind, x));
         Self {
             positions: self.positions.iter().copied().map(round).collect(),
             cells: self.cells.iter().map(|cell| cell.map(round)).collect(),
@@ -139,6 +147,13 @@ pub struct Slot {
     pub distance: f64,
 }
 
+impl Slot {
+    pub fn padding(atom: usize, cutoff: f64, kind: Kind) -> Self {
+        let cutoff = round_to(kind, cutoff);
+        Self { pair: (atom, atom, [0; 3]), delta: [cutoff, 0.0, 0.0], distance: cutoff }
+    }
+}
+
 #[derive(Debug)]
 pub struct Found {
     pub slots: Vec<Slot>,
@@ -186,8 +201,7 @@ impl Found {
         let shifted = |atom: usize| scene.lattice_of(atom).1.contains(&true);
         let atoms = (0..scene.positions.len()).filter(|&atom| shifted(atom));
         let size = atoms.map(|atom| finite_max(&scene.positions[atom])).fold(0.0, f64::max);
-        let epsilon = if self.kind == Kind::Float { f32::EPSILON.into() } else { f64::EPSILON };
-        4.0 * epsilon * scene.cutoff + 256.0 * f64::EPSILON * size
+        4.0 * epsilon(self.kind) * scene.cutoff + 256.0 * f64::EPSILON * size
     }
 
     /// Every slot is a true pair or proper padding, and no pair comes twice.
@@ -206,13 +220,9 @@ impl Found {
                 && (full || reference::is_in_half_list(slot.pair));
             assert!(is_right, "{slot:?} should have the delta {delta:?} in {scene:?}");
         }
-        let cutoff =
-            if self.kind == Kind::Float { (scene.cutoff as f32).into() } else { scene.cutoff };
         for slot in &self.slots[self.count..] {
             let atom = slot.pair.0.min(scene.positions.len() - 1);
-            let padding =
-                Slot { pair: (atom, atom, [0; 3]), delta: [cutoff, 0.0, 0.0], distance: cutoff };
-            assert_eq!(*slot, padding);
+            assert_eq!(*slot, Slot::padding(atom, scene.cutoff, self.kind));
         }
     }
 

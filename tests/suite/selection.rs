@@ -7,7 +7,7 @@ use tch_neighbors::{Error, Limit, Options, System, neighbor_pairs};
 use crate::harness::{GPU, Suite, Variant, scaled};
 use crate::properties::random_scene;
 use crate::reference::is_in_half_list;
-use crate::scene::{Found, Scene, Slot, Tensors, values};
+use crate::scene::{Found, Scene, Slot, Tensors, round_to, values};
 
 pub fn register(suite: &mut Suite) {
     suite.variants(every_combination_matches_the_reference);
@@ -79,7 +79,7 @@ impl Choice {
     pub fn expected(&self, scene: &Scene, variant: Variant) -> Vec<Slot> {
         let plain = scene.search(variant, |options| options.full(true)).unwrap();
         plain.assert_right(scene, true);
-        let round = |x: f64| if variant.kind == Kind::Float { (x as f32).into() } else { x };
+        let round = |x| round_to(variant.kind, x);
         let mut slots = plain.sorted();
         slots.retain(|&Slot { pair, distance, .. }| {
             let within = |(types, table): &(Vec<i64>, [[f64; 3]; 3])| {
