@@ -14,8 +14,8 @@
 
 EXAMPLE ?= neighbors
 PYTHON ?= python3
-# Each tch release works with one torch release: change this together with Cargo.lock and
-# scripts/workspace.py.
+# Each tch release works with one torch release: change this together with Cargo.lock,
+# scripts/workspace.py and scripts/wheel_hooks.py.
 LOCKED_TORCH := 2.11.0
 TORCH_VERSION ?= $(LOCKED_TORCH)
 ifeq ($(TORCH_VERSION),$(LOCKED_TORCH))
