@@ -5,63 +5,43 @@
 //! whole step. [`register`] lets TorchScript models call the search, and [`diagnose()`] says why
 //! there is no GPU.
 
-// Each group of modules uses only the groups below it.
-mod cells;
-mod diagnose;
-mod graph;
-mod guarded;
-mod list;
-mod matrix;
-mod neighbors;
-mod operators;
-mod streams;
+// Each module uses only those above it.
+mod base;
 
-mod dispatch;
-mod status;
+mod geometry;
+
+mod ffi;
+
+mod torch;
+
+mod request;
+
+mod layout;
 
 mod cpu;
 mod cuda;
 
-mod argument;
-mod kept_bins;
-mod outputs;
-mod per_system;
-mod pullback;
-mod request;
-mod reverse;
-mod selection;
+mod diagnose;
+mod status;
 
-mod ffi;
+mod engine;
 
-mod error;
-mod geometry;
-mod gpu_problem;
-mod limits;
-mod options;
-mod report;
-mod system;
+mod operators;
 
-pub use cells::{CellList, CellOutputs, cell_list};
+mod api;
+
+pub use api::{
+    CellList, CudaGraph, CudaStream, Guarded, MatrixOutputs, NeighborList, NeighborMatrix,
+    NeighborPairs, StreamGuard, cell_list, neighbor_matrix, neighbor_pairs,
+};
+pub use base::{Error, GpuProblem, Limit, Result};
 pub use diagnose::{ChosenDevice, DeviceChoice, Diagnosis, choose_device, diagnose};
-pub use error::{Error, Result};
-pub use gpu_problem::GpuProblem;
-pub use graph::CudaGraph;
-pub use guarded::Guarded;
-pub use limits::Limit;
-pub use list::NeighborList;
-pub use matrix::{MatrixOutputs, NeighborMatrix, neighbor_matrix};
-pub use neighbors::{NeighborPairs, neighbor_pairs};
+pub use ffi::Algorithm;
+pub use layout::{CellOutputs, Outputs};
 pub use operators::{register, register_nnpops};
-pub use options::{Algorithm, Options};
-pub use outputs::Outputs;
+pub use request::{Options, Pbc, System};
 pub use status::NeighborStatus;
-pub use streams::{CudaStream, StreamGuard};
-pub use system::{Pbc, System};
-
-/// Sets torch's deterministic-algorithms switch, for which tch has no function.
-pub fn use_deterministic_algorithms(on: bool) {
-    ffi::torch::tchn_set_deterministic(on);
-}
+pub use torch::use_deterministic_algorithms;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -4,8 +4,8 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "boundary.h"
-#include "calls.h"
+#include "abi/guarded.h"
+#include "autograd.h"
 
 namespace tchn {
 namespace {
@@ -14,6 +14,19 @@ using at::Tensor;
 using torch::autograd::AutogradContext;
 using torch::autograd::Function;
 using torch::autograd::variable_list;
+using MaybeTensor = std::optional<Tensor>;
+
+// A list, as the backward needs it. `shifts` is needed only for the cell's gradient.
+struct PairList {
+    Tensor pairs, deltas, distances, status, shifts;
+};
+
+std::tuple<Tensor, Tensor>
+pair_gradients_autograd(const MaybeTensor& grad_deltas, const MaybeTensor& grad_distances,
+                        const Tensor& pairs, const Tensor& deltas, const Tensor& distances,
+                        const Tensor& status, const MaybeTensor& shifts, const MaybeTensor& batch,
+                        c10::SymInt atoms, c10::SymInt cells);
+Tensor checked_autograd(const Tensor& value, const Tensor& status);
 
 template <typename Signature>
 auto find_operator(const char* name) {
@@ -136,8 +149,6 @@ struct Checked : Function<Checked> {
     static variable_list backward(AutogradContext*, variable_list grads) { return {grads[0], {}}; }
 };
 
-} // namespace
-
 bool wants_gradient(const Tensor& tensor) {
     if (!tensor.defined())
         return false;
@@ -175,18 +186,72 @@ Tensor checked_autograd(const Tensor& value, const Tensor& status) {
     return Checked::apply(value, status);
 }
 
-} // namespace tchn
+struct SearchAutograd : c10::OperatorKernel {
+    // Counted from the top of the stack.
+    ptrdiff_t positions_at, cell_at, batch_at, shifts_at;
 
-// For Rust callers, who reach the search without the dispatcher. `deltas` and `distances` are
-// replaced.
-extern "C" char* tchn_attach(tchn::In positions, tchn::In cell, tchn::In batch, tchn::In pairs,
-                             at::Tensor* deltas, at::Tensor* distances, tchn::In status,
-                             tchn::In shifts) {
-    return tchn::guarded([&] {
-        const auto or_undefined = [](tchn::In tensor) { return tensor ? *tensor : at::Tensor(); };
-        tchn::PairList list = {*pairs, *deltas, *distances, *status, or_undefined(shifts)};
-        tchn::attach(*positions, or_undefined(cell), or_undefined(batch), list);
+    explicit SearchAutograd(const c10::FunctionSchema& schema) {
+        const auto place = [&](const char* name) {
+            return schema.argumentIndexWithName(name).value() - std::ssize(schema.arguments());
+        };
+        positions_at = place("positions"), cell_at = place("cell");
+        batch_at = place("batch"), shifts_at = place("shifts");
+    }
+
+    void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                    torch::jit::Stack* stack) {
+        const auto top = stack->end();
+        const auto tensor = [&](ptrdiff_t at) {
+            return top[at].isTensor() ? top[at].toTensor() : Tensor();
+        };
+        const Tensor positions = tensor(positions_at), cell = tensor(cell_at);
+        const Tensor batch = tensor(batch_at);
+        const bool shifts_asked = top[shifts_at].toBool(), for_cell = wants_gradient(cell);
+        if (for_cell)
+            top[shifts_at] = true;
+        {
+            const at::AutoDispatchBelowADInplaceOrView below;
+            op.redispatchBoxed(keys & c10::after_autograd_keyset, stack);
+        }
+        if (!for_cell && !wants_gradient(positions))
+            return;
+        std::vector<Tensor> results = stack->back().toTensorVector();
+        PairList list = {results[PAIRS_RESULT], results[DELTAS_RESULT], results[DISTANCES_RESULT],
+                         results[STATUS_RESULT], for_cell ? results[SHIFTS_RESULT] : Tensor()};
+        attach(positions, cell, batch, list);
+        results[DELTAS_RESULT] = list.deltas;
+        results[DISTANCES_RESULT] = list.distances;
+        if (for_cell && !shifts_asked)
+            results.erase(results.begin() + SHIFTS_RESULT);
+        stack->back() = std::move(results);
+    }
+};
+
+} // namespace
+
+torch::CppFunction autograd_kernel(Derivative derivative, const c10::FunctionSchema& schema) {
+    switch (derivative) {
+    case Derivative::Search:
+        return torch::CppFunction::makeFromBoxedFunctor(std::make_unique<SearchAutograd>(schema));
+    case Derivative::Checked:
+        return torch::CppFunction(TORCH_FN(checked_autograd));
+    case Derivative::PairGradients:
+        return torch::CppFunction(TORCH_FN(pair_gradients_autograd));
+    default:
+        return torch::CppFunction::makeFallthrough();
+    }
+}
+
+Thrown tchn_attach(const Tensor* positions, const Tensor* cell, const Tensor* batch,
+                   const Tensor* pairs, Tensor* deltas, Tensor* distances, const Tensor* status,
+                   const Tensor* shifts) {
+    return guarded([&] {
+        const auto or_undefined = [](const Tensor* tensor) { return tensor ? *tensor : Tensor(); };
+        PairList list = {*pairs, *deltas, *distances, *status, or_undefined(shifts)};
+        attach(*positions, or_undefined(cell), or_undefined(batch), list);
         *deltas = list.deltas;
         *distances = list.distances;
     });
 }
+
+} // namespace tchn

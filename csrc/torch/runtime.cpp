@@ -4,9 +4,10 @@
 #include <c10/core/GradMode.h>
 #include <torch/version.h>
 
-#include "boundary.h"
+#include "abi/guarded.h"
+#include "abi/torch.h"
 
-using tchn::guarded;
+using namespace tchn;
 using WeakStorage = c10::weak_intrusive_ptr<c10::StorageImpl>;
 
 // Tensors that stand in for others, and have no memory to read.
@@ -14,19 +15,8 @@ constexpr c10::DispatchKeySet kWrappers({c10::DispatchKey::Python, c10::Dispatch
                                          c10::DispatchKey::FuncTorchBatched,
                                          c10::DispatchKey::FuncTorchGradWrapper});
 
-// Mirrored by `Layout` in src/ffi/torch.rs.
-struct TensorLayout {
-    int64_t sizes[3];
-    int64_t dimensions;
-    int32_t device_index;
-    int32_t scalar_type;
-    bool on_cpu, on_cuda, strided, plain, wants_gradient;
-};
-
-extern "C" {
-
 // One call instead of seven, and unlike tch's accessors it accepts any tensor at all.
-char* tchn_describe(const at::Tensor* tensor, TensorLayout* layout) {
+Thrown tchn::tchn_describe(const at::Tensor* tensor, Description* layout) {
     return guarded([&] {
         if (!tensor->defined() || tensor->is_nested() || tensor->layout() != at::kStrided ||
             !tensor->has_storage() || tensor->key_set().has_any(kWrappers)) {
@@ -44,48 +34,47 @@ char* tchn_describe(const at::Tensor* tensor, TensorLayout* layout) {
     });
 }
 
-const char* tchn_scalar_type_name(int32_t type) {
+const char* tchn::tchn_scalar_type_name(int32_t type) {
     return c10::toString(static_cast<c10::ScalarType>(type));
 }
 
-bool tchn_deterministic() {
+bool tchn::tchn_deterministic() {
     return at::globalContext().deterministicAlgorithms();
 }
 
-void tchn_set_deterministic(bool on) {
+void tchn::tchn_set_deterministic(bool on) {
     at::globalContext().setDeterministicAlgorithms(on, false);
 }
 
 // Reaches Python's `warnings` inside an operator, and stderr elsewhere.
-char* tchn_warn(const char* message) {
+Thrown tchn::tchn_warn(const char* message) {
     return guarded([&] { TORCH_WARN(message); });
 }
 
-bool tchn_torch_cuda_loaded() {
+bool tchn::tchn_torch_cuda_loaded() {
     return at::detail::getCUDAHooks().hasCUDART();
 }
 
-long tchn_torch_cuda_version() {
+long tchn::tchn_torch_cuda_version() {
     return tchn_torch_cuda_loaded() ? at::detail::getCUDAHooks().versionCUDART() : 0;
 }
 
-const char* tchn_torch_version() {
+const char* tchn::tchn_torch_version() {
     return TORCH_VERSION;
 }
 
-const void* tchn_storage_identity(const at::Tensor* tensor) {
+const void* tchn::tchn_storage_identity(const at::Tensor* tensor) {
     return tensor->storage().unsafeGetStorageImpl();
 }
 
-WeakStorage* tchn_weak_storage_new(const at::Tensor* tensor) {
+void* tchn::tchn_weak_storage_new(const at::Tensor* tensor) {
     return new WeakStorage(tensor->storage().getWeakStorageImpl());
 }
 
-bool tchn_weak_storage_expired(const WeakStorage* weak) {
-    return weak->expired();
+bool tchn::tchn_weak_storage_expired(const void* weak) {
+    return static_cast<const WeakStorage*>(weak)->expired();
 }
 
-void tchn_weak_storage_free(WeakStorage* weak) {
-    delete weak;
-}
+void tchn::tchn_weak_storage_free(void* weak) {
+    delete static_cast<WeakStorage*>(weak);
 }

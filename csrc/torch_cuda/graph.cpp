@@ -10,9 +10,10 @@
 #include <c10/core/DeviceGuard.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 
-#include "boundary.h"
+#include "abi/guarded.h"
+#include "abi/torch.h"
 
-using tchn::guarded;
+using namespace tchn;
 
 // A replay reads the addresses it saw during capture, so the graph keeps every storage that an
 // operator used without having made it.
@@ -88,9 +89,7 @@ void recover(Graph& failed) {
 
 } // namespace
 
-extern "C" {
-
-char* tchn_graph_begin(int device, Graph** out) {
+Thrown tchn::tchn_graph_begin(int device, void** out) {
     return guarded([&] {
         const c10::DeviceGuard guard(c10::Device(c10::DeviceType::CUDA, device));
         auto graph = std::make_unique<Graph>();
@@ -101,11 +100,13 @@ char* tchn_graph_begin(int device, Graph** out) {
                                            .needsInputs(true)
                                            .needsOutputs(true)
                                            .scopes({at::RecordScope::FUNCTION}));
-        set_capturing(*out = graph.release());
+        set_capturing(graph.get());
+        *out = graph.release();
     });
 }
 
-char* tchn_graph_end(Graph* graph, void** raw) {
+Thrown tchn::tchn_graph_end(void* handle, void** raw) {
+    Graph* graph = static_cast<Graph*>(handle);
     return guarded([&] {
         const c10::DeviceGuard guard(graph->device);
         at::removeCallback(graph->observer);
@@ -122,11 +123,10 @@ char* tchn_graph_end(Graph* graph, void** raw) {
     });
 }
 
-char* tchn_graph_replay(Graph* graph) {
-    return guarded([&] { graph->graph.replay(); });
+Thrown tchn::tchn_graph_replay(void* graph) {
+    return guarded([&] { static_cast<Graph*>(graph)->graph.replay(); });
 }
 
-char* tchn_graph_free(Graph* graph) {
-    return guarded([&] { delete graph; });
-}
+Thrown tchn::tchn_graph_free(void* graph) {
+    return guarded([&] { delete static_cast<Graph*>(graph); });
 }

@@ -2,14 +2,15 @@
 #include <c10/core/Event.h>
 #include <c10/cuda/CUDAStream.h>
 
-#include "boundary.h"
+#include "abi/guarded.h"
+#include "abi/torch.h"
 
 namespace at::cuda {
 TORCH_CUDA_CPP_API int warp_size();
 }
 
 using c10::cuda::CUDAStream;
-using tchn::guarded;
+using namespace tchn;
 
 namespace {
 
@@ -19,14 +20,12 @@ CUDAStream unpack(int device, int64_t id) {
 
 } // namespace
 
-extern "C" {
-
 // The linker drops a library that nothing refers to, and CUDA then seems absent.
-const void* tchn_torch_cuda_anchor() {
+const void* tchn::tchn_torch_cuda_anchor() {
     return reinterpret_cast<const void*>(&at::cuda::warp_size);
 }
 
-char* tchn_stream_current(int device, int64_t* id, void** handle) {
+Thrown tchn::tchn_stream_current(int device, int64_t* id, void** handle) {
     return guarded([&] {
         const CUDAStream stream = c10::cuda::getCurrentCUDAStream(device);
         *id = stream.id();
@@ -34,7 +33,7 @@ char* tchn_stream_current(int device, int64_t* id, void** handle) {
     });
 }
 
-char* tchn_stream_from_pool(int device, int64_t* id, void** handle) {
+Thrown tchn::tchn_stream_from_pool(int device, int64_t* id, void** handle) {
     return guarded([&] {
         const CUDAStream stream = c10::cuda::getStreamFromPool(false, device);
         *id = stream.id();
@@ -42,11 +41,11 @@ char* tchn_stream_from_pool(int device, int64_t* id, void** handle) {
     });
 }
 
-char* tchn_stream_set_current(int device, int64_t id) {
+Thrown tchn::tchn_stream_set_current(int device, int64_t id) {
     return guarded([&] { c10::cuda::setCurrentCUDAStream(unpack(device, id)); });
 }
 
-char* tchn_stream_wait(int device, int64_t waiting, int64_t awaited) {
+Thrown tchn::tchn_stream_wait(int device, int64_t waiting, int64_t awaited) {
     return guarded([&] {
         c10::Event event(c10::DeviceType::CUDA);
         event.record(unpack(device, awaited));
@@ -54,7 +53,6 @@ char* tchn_stream_wait(int device, int64_t waiting, int64_t awaited) {
     });
 }
 
-char* tchn_stream_synchronize(int device, int64_t id) {
+Thrown tchn::tchn_stream_synchronize(int device, int64_t id) {
     return guarded([&] { unpack(device, id).unwrap().synchronize(); });
-}
 }

@@ -21,9 +21,9 @@ from ._errors import (
 )
 from ._library import __version__, library_path
 from ._list import NeighborList
-from ._matrix import MatrixOutputs, NeighborMatrix, neighbor_matrix
+from ._matrix import MatrixOutputs, NeighborMatrix
 from ._result import NeighborPairs, Outputs
-from ._search import neighbor_pairs
+from ._search import neighbor_matrix, neighbor_pairs
 from ._status import NeighborStatus
 
 __all__ = [

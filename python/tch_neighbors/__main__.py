@@ -3,5 +3,5 @@
 from ._library import library_path, operators
 
 if __name__ == "__main__":
-    report, _ = operators._control("diagnose")
+    report, _ = operators._diagnose()
     print(f"library: {library_path()}\n{report}")

@@ -1,7 +1,7 @@
-"""Turns the keywords of a search into the arguments that the operators share."""
+"""Turns what Python callers pass into what the operators take."""
 
 import operator
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -10,39 +10,7 @@ from torch.compiler import is_dynamo_compiling
 ArrayLike: TypeAlias = Any
 """A tensor, an array or a nested list."""
 
-
-class Options(TypedDict, total=False):
-    """The keywords that say which list is wanted, in the operators' order."""
-
-    full: bool
-    shifts: bool
-    index_dtype: torch.dtype
-    sorted: bool
-    min_cutoff: float
-    self_pairs: bool
-    max_neighbors: int | None
-
-
-DEFAULTS = Options(
-    full=False,
-    shifts=False,
-    index_dtype=torch.int64,
-    sorted=False,
-    min_cutoff=0.0,
-    self_pairs=False,
-    max_neighbors=None,
-)
-DEFAULT_VALUES = tuple(DEFAULTS.values())
-# The options up to `index_dtype`, which many calls set. Few set those after them.
-COMMON = 3
-RARE_DEFAULTS = DEFAULT_VALUES[COMMON:]
 NO_MASK = -1
-
-
-def with_defaults(options: Options) -> Options:
-    if unknown := options.keys() - DEFAULTS.keys():
-        raise TypeError(f"keywords: expected {', '.join(DEFAULTS)}, got {', '.join(unknown)}")
-    return {**DEFAULTS, **options}
 
 
 def number(name: str, value: float) -> float:
@@ -58,7 +26,11 @@ def whole_number(name: str, value: int) -> int:
         raise TypeError(f"{name}: expected an integer, got {value!r}") from None
 
 
-def cutoff_table(type_cutoffs: ArrayLike) -> Tensor | None:
+def as_cell(cell: ArrayLike) -> Tensor:
+    return _host_tensor("cell", cell, torch.float64)
+
+
+def as_type_cutoffs(type_cutoffs: ArrayLike) -> Tensor | None:
     if type_cutoffs is None or isinstance(type_cutoffs, Tensor):
         return type_cutoffs
     if not hasattr(type_cutoffs, "__array__"):
@@ -68,38 +40,16 @@ def cutoff_table(type_cutoffs: ArrayLike) -> Tensor | None:
     return table if table.is_floating_point() else table.double()
 
 
-def shared_arguments(
-    cell: ArrayLike,
-    pbc: ArrayLike,
-    batch: Tensor | None,
-    options: tuple[object, ...],
-    types: Tensor | None,
-    type_cutoffs: ArrayLike,
-    centers: Tensor | None,
-) -> tuple[object, ...]:
-    """Leaves trailing defaults off, since the dispatcher takes time to convert each argument."""
-    if cell is not None and not isinstance(cell, Tensor):
-        cell = _host_tensor("cell", cell, torch.float64)
-    if types is not None or type_cutoffs is not None or centers is not None:
-        options = (*options, types, cutoff_table(type_cutoffs), centers)
-    else:
-        try:
-            if options == DEFAULT_VALUES:
-                if pbc is None and batch is None:
-                    return (cell,)
-                options = ()
-            elif options[COMMON:] == RARE_DEFAULTS:
-                options = options[:COMMON]
-        except (RuntimeError, ValueError):
-            pass  # An array in place of a number, which the dispatcher will refuse by name.
-    if pbc is None or isinstance(pbc, Tensor):
-        return (cell, pbc, batch, NO_MASK, *options)
+def as_axes(pbc: ArrayLike) -> tuple[Tensor | None, int]:
+    """The operators' `pbc` and `pbc_mask`."""
+    if isinstance(pbc, Tensor):
+        return pbc, NO_MASK
     if isinstance(pbc, bool):
-        return (cell, None, batch, 7 * pbc, *options)
+        return None, 7 * pbc
     if isinstance(pbc, list | tuple) and [type(axis) for axis in pbc] == [bool] * 3:
-        return (cell, None, batch, pbc[0] + 2 * pbc[1] + 4 * pbc[2], *options)
+        return None, pbc[0] + 2 * pbc[1] + 4 * pbc[2]
     pbc = _host_tensor("pbc", pbc, torch.bool)
-    return (cell, pbc.expand(3) if pbc.dim() == 0 else pbc, batch, NO_MASK, *options)
+    return pbc.expand(3) if pbc.dim() == 0 else pbc, NO_MASK
 
 
 def _host_tensor(name: str, values: ArrayLike, dtype: torch.dtype | None) -> Tensor:

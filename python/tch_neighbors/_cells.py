@@ -2,16 +2,11 @@
 
 from torch import Tensor
 
-from ._arguments import DEFAULT_VALUES, ArrayLike, shared_arguments
-from ._errors import typed
+from ._arguments import ArrayLike
+from ._calls import CELL_LIST, search
+from ._declared import cells_layout, shared_arguments
 from ._guarded import Guarded, Results
-from ._library import operators
 from ._status import NeighborStatus
-
-# Places in the operator's results. The status has its usual one.
-ORDER, STARTS, BINS, _, WRAPS, GRIDS = range(6)
-
-_cell_list = operators.cell_list.default
 
 
 class CellOutputs(Results):
@@ -24,34 +19,38 @@ class CellOutputs(Results):
 
     __slots__ = ()
 
+    @staticmethod
+    def _layout_of_version_1(results: list[Tensor]) -> list[str]:
+        return cells_layout()
+
     def __repr__(self) -> str:
-        order = self._results[ORDER]
+        order = self._unchecked("order")
         return f"<{type(self).__name__}: {len(order)} atoms on {order.device}>"
 
     @property
     def order(self) -> Tensor:
         """`[atoms]` int64: the atoms in cell order."""
-        return self._get(ORDER)
+        return self._get("order")
 
     @property
     def starts(self) -> Tensor:
         """`[M + 1]` int64: cell `c` has the atoms `order[starts[c]:starts[c + 1]]`."""
-        return self._get(STARTS)
+        return self._get("starts")
 
     @property
     def bins(self) -> Tensor:
         """`[atoms, 3]` int32: each atom's bin."""
-        return self._get(BINS)
+        return self._get("bins")
 
     @property
     def wraps(self) -> Tensor:
         """`[atoms, 3]` int32: the lattice vectors by which each atom lies beyond its bin."""
-        return self._get(WRAPS)
+        return self._get("wraps")
 
     @property
     def grids(self) -> Tensor:
         """`[1 or systems, 5, 3]` int32: the axes' bins, their reach, then each one's lap shift."""
-        return self._get(GRIDS)
+        return self._get("grids")
 
 
 class CellList(CellOutputs, Guarded):
@@ -61,7 +60,7 @@ class CellList(CellOutputs, Guarded):
 
     def defer_all(self) -> tuple[CellOutputs, NeighborStatus]:
         """Every output without waiting, and the status that you must now check."""
-        return CellOutputs(self._results, self._cutoff, True), self.status
+        return self._unguarded(CellOutputs), self.status
 
 
 def cell_list(
@@ -76,8 +75,5 @@ def cell_list(
 
     Faults in the data come from the first access. The arguments are `neighbor_pairs`' own.
     """
-    system = shared_arguments(cell, pbc, batch, DEFAULT_VALUES, None, None, None)
-    try:
-        return CellList(_cell_list(positions, cutoff, False, *system), cutoff, False)
-    except RuntimeError as error:
-        raise typed(error) from None
+    results = search(CELL_LIST, positions, cutoff, False, *shared_arguments(cell, pbc, batch))
+    return CellList(results, cutoff, False, "", cells_layout())

@@ -1,8 +1,6 @@
-"""The exceptions, and how an operator's plain `RuntimeError` becomes one of them."""
+"""The exceptions."""
 
 import torch
-
-from ._library import operators
 
 
 class NeighborError(RuntimeError):
@@ -80,26 +78,3 @@ class NotReplayed(NeighborError):
 
 class CudaUnavailable(NeighborError):
     """The tensors are on a GPU that this build cannot use."""
-
-
-_BY_NAME = {kind.__name__: kind for kind in NeighborError.__subclasses__()}
-
-
-def typed(error: RuntimeError) -> Exception:
-    """What to raise in place of the error that an operator has just raised on this thread."""
-    text = str(error)
-    head, _, message = operators._control("last_error")[0].partition("\n")
-    if message and message in text:
-        name, *fields = head.split()
-        result = _BY_NAME[name](message)
-        for field, _, value in (entry.partition("=") for entry in fields):
-            setattr(result, field, int(value) if value.isdigit() else value)
-        return result
-    # The dispatcher refuses these before the call reaches the library.
-    if "Expected a value of type" in text:
-        return TypeError(text.partition("\n")[0])
-    if text.startswith("There were no tensor arguments"):
-        return TypeError("positions: expected a tensor, got None")
-    if isinstance(error, NotImplementedError) and text.startswith("Could not run"):
-        return ValueError(f"tensors: expected dense CPU or CUDA ones. {text.partition('. ')[0]}")
-    return error

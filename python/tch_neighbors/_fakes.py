@@ -1,12 +1,14 @@
 """The shapes and types of the operators' results, for torch.compile and torch.export."""
 
+import functools
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.library import register_fake
 
-from . import _library as _library
+from ._calls import CELL_LIST, EXACT_MATRIX, EXACT_PAIRS, PADDED_MATRIX, PADDED_PAIRS, Operator
+from ._declared import cells_layout, matrix_layout, pairs_layout
 
 STATUS_WORDS = 4
 
@@ -15,74 +17,22 @@ def _unknown_size() -> Any:
     return torch.library.get_ctx().new_dynamic_size()
 
 
-def _results(
-    positions: Tensor,
-    slots: tuple[Any, ...],
-    cell: Tensor | None = None,
-    pbc: Tensor | None = None,
-    batch: Tensor | None = None,
-    pbc_mask: int = -1,
-    full: bool = False,
-    shifts: bool = False,
-    index_dtype: torch.dtype | None = None,
-    sorted: bool = False,
-    *selection: Any,
-) -> list[Tensor]:
+def _list_results(given: dict[str, Any], slots: tuple[Any, ...]) -> dict[str, Any]:
     """`slots` is `(P,)` for a list and `(atoms, K)` for a matrix."""
-    real = torch.promote_types(positions.dtype, torch.float32)
-    results = [
-        positions.new_empty((2, *slots), dtype=index_dtype or torch.int64),
-        positions.new_empty((*slots, 3), dtype=real),
-        positions.new_empty(slots, dtype=real),
-        positions.new_empty((STATUS_WORDS,), dtype=torch.int64),
-    ]
-    if shifts:
-        results.append(positions.new_empty((*slots, 3), dtype=torch.int32))
-    if len(slots) == 2:
-        results.append(positions.new_empty(slots[:1], dtype=torch.int64))
-    elif sorted:
-        results.append(positions.new_empty((positions.shape[0] + 1,), dtype=torch.int64))
-    return results
+    atoms = given["positions"].shape[0]
+    real = torch.promote_types(given["positions"].dtype, torch.float32)
+    return {
+        "pairs": ((2, *slots), given["index_dtype"] or torch.int64),
+        "deltas": ((*slots, 3), real),
+        "distances": (slots, real),
+        "shifts": ((*slots, 3), torch.int32),
+        "offsets": ((atoms + 1,), torch.int64),
+        "counts": ((atoms,), torch.int64),
+    }
 
 
-@register_fake("tch_neighbors::neighbor_pairs")
-def _exact(positions: Tensor, cutoff: float, *shared: Any) -> list[Tensor]:
-    return _results(positions, (_unknown_size(),), *shared)
-
-
-@register_fake("tch_neighbors::neighbor_pairs_padded")
-def _padded(
-    positions: Tensor, cutoff: float, capacity: int, check: bool = True, *shared: Any
-) -> list[Tensor]:
-    # Compilers specialise on a size of zero, so a symbolic size is not zero.
-    atoms = positions.shape[0]
-    slots = 0 if isinstance(atoms, int) and atoms == 0 else capacity
-    return _results(positions, (slots,), *shared)
-
-
-@register_fake("tch_neighbors::neighbor_matrix")
-def _exact_matrix(positions: Tensor, cutoff: float, *shared: Any) -> list[Tensor]:
-    return _results(positions, (positions.shape[0], _unknown_size()), *shared)
-
-
-@register_fake("tch_neighbors::neighbor_matrix_padded")
-def _padded_matrix(
-    positions: Tensor, cutoff: float, width: int, check: bool = True, *shared: Any
-) -> list[Tensor]:
-    return _results(positions, (positions.shape[0], width), *shared)
-
-
-@register_fake("tch_neighbors::cell_list")
-def _cell_list(
-    positions: Tensor,
-    cutoff: float,
-    check: bool = True,
-    cell: Tensor | None = None,
-    pbc: Tensor | None = None,
-    batch: Tensor | None = None,
-    pbc_mask: int = -1,
-) -> list[Tensor]:
-    atoms: Any = positions.shape[0]
+def _cell_results(given: dict[str, Any]) -> dict[str, Any]:
+    atoms, cell, pbc = given["positions"].shape[0], given["cell"], given["pbc"]
     # Symbolic sizes cannot express the next power of two.
     starts = 2 ** max(atoms - 1, 0).bit_length() + 1 if isinstance(atoms, int) else _unknown_size()
     systems = 1
@@ -90,14 +40,38 @@ def _cell_list(
         systems = cell.shape[0]
     elif pbc is not None and pbc.dim() == 2:
         systems = pbc.shape[0]
-    return [
-        positions.new_empty((atoms,), dtype=torch.int64),
-        positions.new_empty((starts,), dtype=torch.int64),
-        positions.new_empty((atoms, 3), dtype=torch.int32),
-        positions.new_empty((STATUS_WORDS,), dtype=torch.int64),
-        positions.new_empty((atoms, 3), dtype=torch.int32),
-        positions.new_empty((systems, 5, 3), dtype=torch.int32),
-    ]
+    return {
+        "order": ((atoms,), torch.int64),
+        "starts": ((starts,), torch.int64),
+        "bins": ((atoms, 3), torch.int32),
+        "wraps": ((atoms, 3), torch.int32),
+        "grids": ((systems, 5, 3), torch.int32),
+    }
+
+
+def _search(operator: Operator, *values: Any) -> list[Tensor]:
+    declared = operator._schema.arguments
+    given = {argument.name: argument.default_value for argument in declared}
+    given.update(zip(given, values, strict=False))
+    positions = given["positions"]
+    atoms = positions.shape[0]
+    if operator is CELL_LIST:
+        layout, results = cells_layout(), _cell_results(given)
+    elif operator in (EXACT_MATRIX, PADDED_MATRIX):
+        width = _unknown_size() if operator is EXACT_MATRIX else given["width"]
+        layout, results = matrix_layout(given["shifts"]), _list_results(given, (atoms, width))
+    else:
+        # Compilers specialise on a size of zero, so a symbolic size is not zero.
+        is_empty = isinstance(atoms, int) and atoms == 0
+        slots = _unknown_size() if operator is EXACT_PAIRS else 0 if is_empty else given["capacity"]
+        layout = pairs_layout(given["shifts"], given["sorted"])
+        results = _list_results(given, (slots,))
+    results["status"] = ((STATUS_WORDS,), torch.int64)
+    return [positions.new_empty(results[name][0], dtype=results[name][1]) for name in layout]
+
+
+for _operator in (EXACT_PAIRS, PADDED_PAIRS, EXACT_MATRIX, PADDED_MATRIX, CELL_LIST):
+    register_fake(_operator, functools.partial(_search, _operator))
 
 
 @register_fake("tch_neighbors::reverse_pairs")

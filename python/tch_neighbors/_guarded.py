@@ -1,38 +1,58 @@
 """What every format's result shares: an operator's tensors, behind their status."""
 
+from typing import TypeVar
+
 from torch import Tensor
 
-from ._status import NeighborStatus, control, is_recording
+from ._calls import ask
+from ._status import NeighborStatus, is_recording
 
-# Places in the operators' results.
-PAIRS, DELTAS, DISTANCES, STATUS, SHIFTS = range(5)
-# The answer to a check whose outcome can no longer change.
-FINE_FOR_GOOD = 2
+R = TypeVar("R", bound="Results")
 
 
 class Results:
     """An operator's results. Each access checks their status, until it is known to be `fine`."""
 
-    __slots__ = ("_cutoff", "_fine", "_no_reverse", "_results")
+    __slots__ = ("_cutoff", "_fine", "_layout", "_no_reverse", "_results")
 
     def __init__(
-        self, results: list[Tensor], cutoff: float, fine: bool, no_reverse: str = ""
+        self,
+        results: list[Tensor],
+        cutoff: float,
+        fine: bool,
+        no_reverse: str = "",
+        layout: list[str] | None = None,
     ) -> None:
         self._results = results
         self._cutoff = cutoff
         self._fine = fine
         self._no_reverse = no_reverse
+        self._layout = layout or self._layout_of_version_1(results)
 
-    def _get(self, place: int) -> Tensor:
+    @staticmethod
+    def _layout_of_version_1(results: list[Tensor]) -> list[str]:
+        """The first release pickled no names with its results."""
+        raise NotImplementedError
+
+    def _unchecked(self, name: str) -> Tensor:
+        return self._results[self._layout.index(name)]
+
+    def _get(self, name: str) -> Tensor:
         if not self._fine:
             if is_recording():
-                return NeighborStatus(self._results[STATUS]).checked(self._results[place])
-            self._fine = control("check", self._results[STATUS]) == FINE_FOR_GOOD
-        return self._results[place]
+                return NeighborStatus(self._unchecked("status")).checked(self._unchecked(name))
+            self._fine = ask("_status_check", self._unchecked("status"))
+        return self._results[self._layout.index(name)]
 
-    def __reduce__(self) -> tuple[type["Results"], tuple[list[Tensor], float, bool, str]]:
-        self._get(STATUS)
-        return type(self), (self._results, self._cutoff, True, self._no_reverse)
+    def _optional(self, name: str) -> Tensor | None:
+        return self._get(name) if name in self._layout else None
+
+    def _unguarded(self, kind: type[R]) -> R:
+        return kind(self._results, self._cutoff, True, self._no_reverse, self._layout)
+
+    def __reduce__(self) -> tuple[type["Results"], tuple[object, ...]]:
+        self._get("status")
+        return type(self), (self._results, self._cutoff, True, self._no_reverse, self._layout)
 
 
 class Guarded(Results):
@@ -43,4 +63,4 @@ class Guarded(Results):
     @property
     def status(self) -> NeighborStatus:
         """The status, without checking it."""
-        return NeighborStatus(self._results[STATUS])
+        return NeighborStatus(self._unchecked("status"))

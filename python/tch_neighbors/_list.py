@@ -1,36 +1,27 @@
 """A neighbour list for loops."""
 
 import functools
-import weakref
 from collections.abc import Callable
 from typing import TypeVar
 
+import torch
 from torch import Tensor
 from torch._compile import _disable_dynamo
 from torch.compiler import is_dynamo_compiling
 from typing_extensions import Unpack
 
-from ._arguments import (
-    ArrayLike,
-    Options,
-    cutoff_table,
-    number,
-    shared_arguments,
-    whole_number,
-    with_defaults,
-)
-from ._errors import TooManyPairs, typed
-from ._library import operators
-from ._result import NeighborPairs, Outputs
-from ._reverse import obstacle_to_reverse
-from ._status import control, is_recording
+from ._arguments import ArrayLike, as_type_cutoffs, number, whole_number
+from ._calls import LIST_PAIRS, ask, search
+from ._declared import DEFAULTS, Options
+from ._errors import TooManyPairs
+from ._result import Outputs
+from ._search import RepeatedSearch
+from ._status import NeighborStatus, is_recording
 
 T = TypeVar("T")
 
-_list_pairs = operators._list_pairs.default._op
 
-
-class NeighborList:
+class NeighborList(RepeatedSearch):
     """A search to repeat, with the speed of a fixed capacity and no number to guess.
 
     The first call waits, to count the pairs, unless `capacity` gives a size to start with. Later
@@ -50,54 +41,21 @@ class NeighborList:
         type_cutoffs: ArrayLike = None,
         **options: Unpack[Options],
     ) -> None:
+        if unknown := options.keys() - DEFAULTS.keys():
+            raise TypeError(f"keywords: expected {', '.join(DEFAULTS)}, got {', '.join(unknown)}")
         self._cutoff = cutoff
         self._skin = number("skin", skin)
-        self._type_cutoffs = cutoff_table(type_cutoffs)
-        self._options = with_defaults(options)
-        self._option_values = tuple(self._options.values())
-        self._frozen = False
-        self._handle = control("list.new", value=self._skin)
-        weakref.finalize(self, control, "list.drop", None, self._handle)
-        if capacity is not None:
-            self._control("start_with", whole_number("capacity", capacity))
+        self._type_cutoffs = as_type_cutoffs(type_cutoffs)
+        self._options = {**DEFAULTS, **options}
+        start = None if capacity is None else whole_number("capacity", capacity)
+        self._state = torch.classes.tch_neighbors.ListState(self._skin, start)
 
-    def _control(self, action: str, value: float = 0) -> int:
-        return control(f"list.{action}", None, self._handle, value)
-
-    def __call__(
-        self,
-        positions: Tensor,
-        *,
-        cell: ArrayLike = None,
-        pbc: ArrayLike = None,
-        batch: Tensor | None = None,
-        types: Tensor | None = None,
-        type_cutoffs: ArrayLike = None,
-        centers: Tensor | None = None,
-    ) -> NeighborPairs:
-        """Searches, into fresh padded tensors. Raises an earlier call's unread error.
-
-        `type_cutoffs` stands in for the list's own table during this call.
-        """
-        table = self._type_cutoffs if type_cutoffs is None else type_cutoffs
-        shared = shared_arguments(cell, pbc, batch, self._option_values, types, table, centers)
-        search = self._search_at_graph_break if is_dynamo_compiling() else self._search
-        return search(positions, shared, centers)
-
-    def _search(
-        self, positions: Tensor, shared: tuple[object, ...], centers: Tensor | None
-    ) -> NeighborPairs:
+    def _search(self, positions: Tensor, shared: tuple[object, ...]) -> list[Tensor]:
+        if is_dynamo_compiling():
+            return list(self._search_at_graph_break(positions, shared))
         if is_recording():
             raise RuntimeError("a NeighborList cannot be traced or exported: use neighbor_pairs")
-        try:
-            results = _list_pairs(positions, self._cutoff, self._handle, *shared)
-        except RuntimeError as error:
-            raise typed(error) from None
-        options = self._options
-        no_reverse = obstacle_to_reverse(
-            options["full"], options["sorted"], options["max_neighbors"], centers
-        )
-        return NeighborPairs(results, self._cutoff, False, no_reverse)
+        return search(LIST_PAIRS, positions, self._cutoff, self._state, False, *shared)
 
     _search_at_graph_break = _disable_dynamo(_search)
 
@@ -106,44 +64,55 @@ class NeighborList:
 
         A step that is repeated has seen NaN, so it should change nothing outside itself.
         """
+        return self._run(step, NeighborStatus.check, positions, system)
+
+    def _run(
+        self,
+        step: Callable[[Outputs], T],
+        check: Callable[[NeighborStatus], None],
+        positions: Tensor,
+        system: dict[str, ArrayLike],
+    ) -> T:
         while True:
             outputs, status = self(positions, **system).defer_all()
             result = step(outputs)
             try:
-                status.check()
+                check(status)
                 return result
             except TooManyPairs:
                 if self._frozen:
                     raise
 
+    @property
+    def _frozen(self) -> bool:
+        return bool(ask("_list_frozen", self._state))
+
     def check(self) -> None:
         """Waits for the calls still in flight, and raises an error that nobody has read."""
-        self._control("check")
+        ask("_list_check", self._state)
 
     @property
     def capacity(self) -> int | None:
         """The slots of the next call, if the number of atoms stays the same."""
-        capacity = self._control("capacity")
-        return None if capacity < 0 else capacity
+        capacity: int | None = ask("_list_capacity", self._state)
+        return capacity
 
     @property
     def rebuilds(self) -> int:
         """How often the atoms have been binned anew. With a skin on a GPU, reading this waits."""
-        return self._control("rebuilds")
+        return int(ask("_list_rebuilds", self._state))
 
     def reserve(self, pairs: int) -> None:
         """Makes room for `pairs` pairs and headroom, even when frozen."""
-        self._control("reserve", whole_number("pairs", pairs))
+        ask("_list_reserve", self._state, whole_number("pairs", pairs))
 
     def freeze(self) -> None:
         """Stops the capacity from growing by itself, so that shapes match a captured graph's."""
-        self._control("freeze", 1)
-        self._frozen = True
+        ask("_list_freeze", self._state, True)
 
     def unfreeze(self) -> None:
         """Lets the capacity grow again."""
-        self._control("freeze", 0)
-        self._frozen = False
+        ask("_list_freeze", self._state, False)
 
     def __reduce__(self) -> tuple[Callable[[], "NeighborList"], tuple[()], dict[str, bool]]:
         """A copy starts with the same capacity, and shares nothing."""

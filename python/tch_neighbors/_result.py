@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from ._guarded import DELTAS, DISTANCES, PAIRS, SHIFTS, STATUS, Guarded, Results
+from ._declared import pairs_layout
+from ._guarded import Guarded, Results
 from ._reverse import reverse_slots
 from ._status import NeighborStatus
 
-OFFSETS = -1
 # A place in the status tensor.
 COUNT_WORD = 3
 
@@ -21,42 +21,42 @@ class Outputs(Results):
 
     __slots__ = ()
 
-    def _optional(self, place: int, dimensions: int) -> Tensor | None:
-        """Shifts and offsets follow the status only if asked for, and differ in their shape."""
-        is_there = len(self._results) > SHIFTS and self._results[place].dim() == dimensions
-        return self._get(place) if is_there else None
+    @staticmethod
+    def _layout_of_version_1(results: list[Tensor]) -> list[str]:
+        optional = [result.dim() for result in results[4:]]
+        return pairs_layout(shifts=2 in optional, sorted=1 in optional)
 
     def __iter__(self) -> Iterator[Tensor]:
-        return iter((self._get(PAIRS), self._get(DELTAS), self._get(DISTANCES)))
+        return iter((self._get("pairs"), self._get("deltas"), self._get("distances")))
 
     def __repr__(self) -> str:
-        distances = self._results[DISTANCES]
+        distances = self._unchecked("distances")
         return f"<{type(self).__name__}: {len(distances)} slots on {distances.device}>"
 
     @property
     def pairs(self) -> Tensor:
         """`[2, P]`: the rows are `i` and `j`."""
-        return self._get(PAIRS)
+        return self._get("pairs")
 
     @property
     def deltas(self) -> Tensor:
         """`[P, 3]`: `r[j] - r[i] + S @ cell`."""
-        return self._get(DELTAS)
+        return self._get("deltas")
 
     @property
     def distances(self) -> Tensor:
         """`[P]`: the deltas' lengths."""
-        return self._get(DISTANCES)
+        return self._get("distances")
 
     @property
     def shifts(self) -> Tensor | None:
         """`[P, 3]` int32: each pair's `S`, if asked for."""
-        return self._optional(SHIFTS, 2)
+        return self._optional("shifts")
 
     @property
     def offsets(self) -> Tensor | None:
         """`[atoms + 1]` int64, if `sorted`: atom `i` has the slots `offsets[i]:offsets[i + 1]`."""
-        return self._optional(OFFSETS, 1)
+        return self._optional("offsets")
 
     @property
     def reverse(self) -> Tensor:
@@ -64,17 +64,17 @@ class Outputs(Results):
 
         Each access computes it. It needs a full, sorted list without `max_neighbors` or `centers`.
         """
-        return reverse_slots(self._get(PAIRS), self._results[STATUS], self._no_reverse)
+        return reverse_slots(self._get("pairs"), self._unchecked("status"), self._no_reverse)
 
     @property
     def count(self) -> Tensor:
         """The number of pairs, as a 0-d int64 tensor on the input's device."""
-        return self._get(STATUS)[COUNT_WORD]
+        return self._get("status")[COUNT_WORD]
 
     @property
     def mask(self) -> Tensor:
         """`[P]` bool, false at padding. It stays true on a failed search's NaN."""
-        return self._get(DISTANCES) != self._cutoff
+        return self._get("distances") != self._cutoff
 
 
 class NeighborPairs(Outputs, Guarded):
@@ -87,11 +87,9 @@ class NeighborPairs(Outputs, Guarded):
 
     def defer(self) -> tuple[tuple[Tensor, Tensor, Tensor], NeighborStatus]:
         """`(pairs, deltas, distances)` without waiting, and the status that you must now check."""
-        results = self._results
-        return (results[PAIRS], results[DELTAS], results[DISTANCES]), NeighborStatus(
-            results[STATUS]
-        )
+        pairs, deltas, distances, status = self._results[:4]
+        return (pairs, deltas, distances), NeighborStatus(status)
 
     def defer_all(self) -> tuple[Outputs, NeighborStatus]:
         """Every output without waiting, and the status that you must now check."""
-        return Outputs(self._results, self._cutoff, True, self._no_reverse), self.status
+        return self._unguarded(Outputs), self.status

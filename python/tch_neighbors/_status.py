@@ -2,27 +2,10 @@
 
 import torch
 from torch import Tensor
-from torch._compile import _disable_dynamo
 from torch.compiler import is_compiling, is_dynamo_compiling
 
-from ._errors import typed
+from ._calls import ask
 from ._library import operators
-
-_control = operators._control.default._op
-
-
-def control(action: str, status: Tensor | None = None, handle: int = 0, value: float = 0) -> int:
-    """Asks the library about a status or a list. Waiting releases the GIL."""
-    if is_dynamo_compiling():
-        return int(_control_at_graph_break(action, status, handle, value))
-    try:
-        number: int = _control(action, status, handle, value)[1]
-    except RuntimeError as error:
-        raise typed(error) from None
-    return number
-
-
-_control_at_graph_break = _disable_dynamo(control)
 
 
 def is_recording() -> bool:
@@ -55,28 +38,27 @@ class NeighborStatus:
                 "a traced or exported model would lose this check: use the result of "
                 "status.checked(value), or return status.tensor"
             )
-        control("check", self.tensor)
+        ask("_status_check", self.tensor)
 
     def checked(self, value: Tensor) -> Tensor:
         """Checks, and returns `value`. Unlike `check`, this survives every compiler."""
         if is_recording():
             copy: Tensor = operators.checked(value, self.tensor)
             return copy
-        control("check", self.tensor)
+        ask("_status_check", self.tensor)
         return value
 
     def poll(self) -> bool:
         """Never blocks: false while pending, true when fine, or raises the error."""
-        if self._snapshot is None and not control("is_bound", self.tensor):
-            # A copy of a status is read anew by each call, and so would always be pending.
-            self._snapshot = self.tensor.clone()
-            control("bind", self._snapshot)
+        # A copy of a status is read anew by each call, and so would always be pending.
         snapshot, self._snapshot = self._snapshot, None
-        if control("poll", self.tensor if snapshot is None else snapshot):
+        if snapshot is None:
+            snapshot = ask("_status_snapshot", self.tensor)
+        if ask("_status_poll", self.tensor if snapshot is None else snapshot):
             return True
         self._snapshot = snapshot
         return False
 
     def reset(self) -> None:
         """Waits for queued replays, then clears a captured status. Any other keeps its outcome."""
-        control("reset", self.tensor)
+        ask("_status_reset", self.tensor)

@@ -19,7 +19,7 @@ def _warn(text: int, length: int) -> None:
 @atexit.register
 def _warn_of_the_rest() -> None:
     _set_handler(None)
-    for message in operators._control("unread")[0].splitlines():
+    for message in operators._unread_failures():
         warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 

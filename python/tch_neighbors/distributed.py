@@ -58,13 +58,13 @@ def run(
     # A list without a capacity would count first, and raise a fault on its own rank alone.
     if neighbors.capacity is None:
         neighbors.reserve(0)
-    while True:
-        outputs, status = neighbors(positions, **system).defer_all()
-        result = step(outputs)
+
+    def check_and_grow(status: NeighborStatus) -> None:
         try:
             check(status, group)
-            return result
         except TooManyPairs as error:
-            if neighbors._frozen:
-                raise
-            neighbors.reserve(error.required)
+            if not neighbors._frozen:
+                neighbors.reserve(error.required)
+            raise
+
+    return neighbors._run(step, check_and_grow, positions, system)

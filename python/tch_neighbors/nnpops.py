@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch._compile import _disable_dynamo
 
-from ._status import control
+from ._calls import ask
 
 __all__ = ["getNeighborPairs", "register"]
 
@@ -17,7 +17,7 @@ def register() -> None:
     If NNPOps is already loaded, its operator stays. Do not import NNPOps afterwards: it would
     define the name a second time, which libtorch treats as fatal.
     """
-    control("register_nnpops")
+    ask("_register_nnpops")
 
 
 def getNeighborPairs(

@@ -7,7 +7,7 @@ import torch
 
 from tch_neighbors._library import operators
 
-GPU_REPORT, GPU_PROBLEMS = operators._control("diagnose")
+GPU_REPORT, GPU_PROBLEMS = operators._diagnose()
 
 
 @pytest.fixture
@@ -36,4 +36,4 @@ def fresh_start():
     torch.manual_seed(0)
     yield
     # So that a failure left unread on purpose does not warn in a later test.
-    operators._control("unread")
+    operators._unread_failures()

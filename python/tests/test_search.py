@@ -127,3 +127,23 @@ def test_pickling_a_result_checks_it():
     assert pickle.loads(pickle.dumps(fine)).mask.tolist() == [True, True, True, False]
     with pytest.raises(tn.TooManyPairs):
         pickle.dumps(failed)
+
+
+def test_what_the_first_release_pickled_still_opens():
+    stored = torch.load(ROOT / "tests/data/results_version_1.pt", weights_only=False)
+    assert (stored["shifts"].shifts.tolist(), stored["shifts"].offsets) == ([[-1, 0, 0]], None)
+    rows = stored["offsets"]
+    assert rows.shifts is None
+    assert (rows.offsets.tolist(), rows.reverse.tolist()) == ([0, 1, 2, 2], [1, 0, 2])
+    assert stored["matrix"].shifts[:, 0, 0].tolist() == [-1, 1, 0]
+    assert stored["matrix"].counts.tolist() == [1, 1, 0]
+    assert stored["cells"].grids.shape == (1, 5, 3) and stored["status"].poll()
+    for module in (stored["module"], torch.jit.script(stored["module"])):
+        assert module(on_x([0, 1])).distances.tolist() == [1, 1]
+
+
+def test_an_error_that_went_past_the_package_is_not_raised_for_a_later_one():
+    with pytest.raises(RuntimeError, match="too many pairs"):
+        torch.ops.tch_neighbors.neighbor_pairs_padded(on_x([0, 1]), 2, 0)
+    with pytest.raises(TypeError, match="cutoff"):
+        tn.neighbor_pairs(on_x([0, 1]), "far")

@@ -4,12 +4,10 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use super::memory::filled;
-use crate::argument::host_rows;
-use crate::error::Result;
-use crate::ffi::torch::parallel_tasks;
+use super::threads::parallel_tasks;
+use crate::base::{Fault, FaultKind, Result};
 use crate::geometry::{Bin, Grid, Place, Real, Shift, Vec3};
-use crate::report::{Fault, FaultKind};
-use crate::request::Request;
+use crate::request::{Request, host_rows};
 
 /// Atoms per task when locating them.
 const CHUNK: usize = 4096;
@@ -53,13 +51,13 @@ struct Grids {
 
 impl Grids {
     fn new(request: &Request, bin_width: f64) -> Result<Self> {
-        let (cells, pbc) = (request.cell.host_values(), request.pbc.host_values());
+        let lattices = request.lattices();
         let mut grids = filled(Err(FaultKind::InvalidCell), request.systems().unwrap_or(1))?;
         for (system, grid) in grids.iter_mut().enumerate() {
-            *grid = Grid::new(cells[system % cells.len()], pbc[system % pbc.len()], bin_width);
+            *grid = Grid::new(lattices.cell(system), lattices.pbc(system), bin_width);
         }
         let table_size = request.atoms.div_ceil(2).next_power_of_two().max(64);
-        Ok(Self { grids, batched: request.batch.is_some(), table_size })
+        Ok(Self { grids, batched: request.inputs.batch.is_some(), table_size })
     }
 
     fn of(&self, system: i64) -> Result<&Grid, Fault> {
@@ -93,8 +91,9 @@ impl<T: Real> Binned<T> {
         assert_eq!(T::KIND, request.kind);
         // SAFETY: a request's tensors are contiguous, of these types, with a row for each atom.
         unsafe {
-            let batch = request.batch.as_ref().map(|batch| host_rows::<i64>(batch, request.atoms));
-            (host_rows::<Vec3<T>>(&request.positions, request.atoms), batch)
+            let batch =
+                request.inputs.batch.as_ref().map(|batch| host_rows::<i64>(batch, request.atoms));
+            (host_rows::<Vec3<T>>(&request.inputs.positions, request.atoms), batch)
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use once_cell::sync::OnceCell;
 
 use super::memory;
-use crate::limits::{MAX_EXAMINED, MAX_PAIRS};
+use crate::base::limits::{MAX_EXAMINED, MAX_PAIRS};
 
 /// Threads report at least this often, in pairs.
 const REPORT_EVERY: usize = 1 << 16;

@@ -6,7 +6,7 @@ use tch::Tensor;
 
 use super::memory::prefer_huge_pages;
 use crate::geometry::{Real, Shift, Vec3};
-use crate::outputs::Outputs;
+use crate::layout::Outputs;
 
 /// `i32` or `i64`.
 pub(super) trait Index: Copy + Send + Sync + From<i32> + Into<i64> {}

@@ -4,10 +4,9 @@ use tch::{Kind, Tensor};
 
 use super::binning::Binned;
 use super::memory::{collected, filled};
-use crate::error::Result;
+use crate::base::{Report, Result};
 use crate::geometry::{Grid, Real};
-use crate::outputs::BinTables;
-use crate::report::Report;
+use crate::layout::BinTables;
 use crate::request::Request;
 
 pub(crate) fn describe_bins(request: &Request) -> Result<(BinTables, Report)> {

@@ -2,7 +2,7 @@
 
 use std::fs::read_to_string;
 
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// Less than this is not worth the cost of asking.
 pub(super) const SURELY_AVAILABLE: usize = 64 << 20;

@@ -10,6 +10,7 @@ mod pullback;
 mod rows;
 mod rule;
 mod search;
+mod threads;
 mod traversal;
 mod unordered;
 

@@ -4,11 +4,9 @@ use tch::{Kind, Tensor};
 
 use super::columns::Index;
 use super::memory::filled;
-use crate::argument::host_rows;
-use crate::error::Result;
+use crate::base::{Report, Result};
 use crate::geometry::{Real, Vec3};
-use crate::pullback::CheckedPullback;
-use crate::report::Report;
+use crate::request::{CheckedPullback, host_rows};
 
 /// The gradients of the positions and of the cells.
 pub(crate) fn pull_back(checked: &CheckedPullback) -> Result<(Tensor, Tensor)> {

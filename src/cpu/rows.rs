@@ -10,9 +10,9 @@ use super::budget::{Budget, Meter};
 use super::columns::{Columns, Index};
 use super::memory::collected;
 use super::rule::{Point, Rule};
+use super::threads::parallel_tasks;
 use super::traversal::{Round, Sink, TILE, Walker, bits};
-use crate::error::Result;
-use crate::ffi::torch::parallel_tasks;
+use crate::base::Result;
 use crate::geometry::{Real, Shift, Vec3, pair_delta};
 
 /// The length of each atom's row.

@@ -1,9 +1,8 @@
 //! What makes a pair.
 
-use crate::argument::host_rows;
+use crate::base::{Fault, FaultKind};
 use crate::geometry::{Real, Shift, Vec3, is_minimum_image, pair_delta};
-use crate::report::{Fault, FaultKind};
-use crate::request::{Form, Request};
+use crate::request::{Format, Request, host_rows};
 
 /// An image of an atom. A pair's shift is the difference of its points' shifts.
 #[derive(Clone, Copy, Default)]
@@ -40,30 +39,27 @@ pub(super) struct Rule<'a, T> {
 
 impl<'a, T: Real> Rule<'a, T> {
     pub fn new(request: &'a Request) -> Self {
-        let (options, selection) = (&request.options, &request.selection);
-        let types = selection.types.as_ref().map(|types| Types {
-            // SAFETY: a selection's types are contiguous int64, one for each atom.
-            of_atoms: unsafe { host_rows(&types.of_atoms, request.atoms) },
-            cutoffs: types.cutoffs.host_values(),
-            count: types.count,
-            max_cutoff: types.max_cutoff,
+        let (options, inputs, count) = (&request.options, &request.inputs, request.type_count);
+        let types = inputs.types.as_ref().zip(inputs.type_cutoffs.as_ref());
+        // SAFETY: a request has one int64 type for each atom, and a square float64 table.
+        let types = types.map(|(types, table)| unsafe {
+            let (of_atoms, cutoffs) =
+                (host_rows(types, request.atoms), host_rows(table, count * count));
+            Types { of_atoms, cutoffs, count, max_cutoff: request.max_type_cutoff }
         });
         Self {
             threshold: request.threshold(),
             min_cutoff: T::of(options.min_cutoff),
-            minimum_image: options.nnpops,
+            minimum_image: request.minimum_image,
             types,
-            // SAFETY: a selection's centers are contiguous bool, one for each atom.
-            centers: selection
-                .centers
-                .as_ref()
-                .map(|mask| unsafe { host_rows(mask, request.atoms) }),
+            // SAFETY: a request's centers are contiguous bool, one for each atom.
+            centers: inputs.centers.as_ref().map(|mask| unsafe { host_rows(mask, request.atoms) }),
             self_pairs: options.self_pairs,
             per_cutoff: T::of(1.0 / options.cutoff),
             full: options.full,
             max_neighbors: options.max_neighbors.unwrap_or(usize::MAX),
             tests_each_pair: request.tests_each_pair(),
-            by_rows: request.form != Form::Unordered,
+            by_rows: request.format != Format::Unordered,
         }
     }
 

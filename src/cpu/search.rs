@@ -9,12 +9,10 @@ use super::budget::Budget;
 use super::columns::{Columns, Index};
 use super::rule::Rule;
 use super::{memory, rows, unordered};
-use crate::error::Result;
+use crate::base::{Fault, FaultKind, Report, Result};
 use crate::geometry::Real;
-use crate::kept_bins::{KeptBins, Shape};
-use crate::outputs::{Frame, Outputs};
-use crate::report::{Fault, FaultKind, Report};
-use crate::request::{Form, Request};
+use crate::layout::{Frame, Outputs};
+use crate::request::{Format, KeptBins, Request, Shape};
 
 /// Without a capacity, a fault is the error; with one, it is in the report.
 pub(crate) fn search(request: &Request, kept: Option<&mut KeptBins>) -> Result<(Outputs, Report)> {
@@ -54,7 +52,7 @@ fn list<T: Real, I: Index>(
     binned: Result<&Binned<T>, Fault>,
 ) -> Result<(Outputs, Report)> {
     let (options, rule) = (&request.options, Rule::<T>::new(request));
-    let budget = Budget::new(options.capacity.is_none().then(|| request.bytes_per_pair()));
+    let budget = Budget::new(request.size.is_none().then(|| request.bytes_per_pair()));
     let self_pairs = if options.self_pairs && !rule.by_rows { request.atoms } else { 0 };
     budget.spend(self_pairs, 0);
     let binned = binned.and_then(|binned| rule.check_types().map(|()| binned));
@@ -67,14 +65,14 @@ fn list<T: Real, I: Index>(
         if budget.is_spent() { Err(FaultKind::CountStopped.at(0)) } else { Ok(binned) }
     });
 
-    let report = if request.form == Form::Matrix {
-        let width = options.capacity.or(counts.iter().max().copied()).unwrap_or(0);
+    let report = if request.format == Format::Matrix {
+        let width = request.size.or(counts.iter().max().copied()).unwrap_or(0);
         Report::of_matrix(binned.map(|_| &counts[..]), width, request.atoms)
     } else {
         let found = binned.map(|_| self_pairs + counts.iter().sum::<usize>());
-        Report::new(found, options.capacity.or(found.ok()).unwrap_or(0), options.nnpops)
+        Report::new(found, request.size.or(found.ok()).unwrap_or(0), request.truncate)
     };
-    if options.capacity.is_none() {
+    if request.size.is_none() {
         report.outcome_within(budget.room())?;
     }
     let capacity = report.capacity as usize;
@@ -95,7 +93,7 @@ fn list<T: Real, I: Index>(
     if rule.by_rows {
         let rows = memory::collected(counts.iter().enumerate().map(|(atom, &length)| {
             let row = columns.take_front(length);
-            if request.form == Form::Matrix {
+            if request.format == Format::Matrix {
                 columns.take_front(capacity - length).pad(std::iter::repeat(atom as u32), padding);
             }
             Mutex::new(row)
@@ -115,11 +113,11 @@ fn list<T: Real, I: Index>(
 /// After a failure the rows take every slot, so that reading by rows meets the NaN.
 fn row_table(request: &Request, lengths: &[usize], report: Report) -> Result<Option<Tensor>> {
     let (failed, mut end) = (report.fault != 0, 0);
-    let table = match request.form {
-        Form::Unordered | Form::Bins => return Ok(None),
-        Form::Matrix if failed => memory::filled(report.capacity, request.atoms)?,
-        Form::Matrix => memory::collected(lengths.iter().map(|&length| length as i64))?,
-        Form::Rows => memory::collected((0..request.atoms + 1).map(|atom| {
+    let table = match request.format {
+        Format::Unordered | Format::Bins => return Ok(None),
+        Format::Matrix if failed => memory::filled(report.capacity, request.atoms)?,
+        Format::Matrix => memory::collected(lengths.iter().map(|&length| length as i64))?,
+        Format::Sorted => memory::collected((0..request.atoms + 1).map(|atom| {
             if atom > 0 {
                 end = if failed { report.capacity } else { end + lengths[atom - 1] as i64 };
             }

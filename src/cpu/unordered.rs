@@ -12,9 +12,9 @@ use super::budget::{Budget, Meter};
 use super::columns::{Columns, Index};
 use super::filter::ROUND;
 use super::rule::Rule;
+use super::threads::parallel_tasks;
 use super::traversal::{Round, Sink, TILE, Walker, bits};
-use crate::error::Result;
-use crate::ffi::torch::parallel_tasks;
+use crate::base::Result;
 use crate::geometry::{Real, Vec3, pair_delta};
 
 /// The pairs of each task.

@@ -8,10 +8,9 @@ use cudarc::driver::sys::{self, CUdevice_attribute::*, CUstreamCaptureMode};
 use cudarc::driver::{DriverError, result};
 use once_cell::sync::{Lazy, OnceCell};
 
-use super::pinned::Pool;
-use crate::error::{Error, Result};
+use super::pool::Pool;
+use crate::base::{Error, GpuProblem, Result};
 use crate::ffi::{self, HAS_KERNELS, kernels};
-use crate::gpu_problem::GpuProblem;
 
 /// Torch numbers its devices with an `i8`.
 const MAX_GPUS: usize = 128;
@@ -56,7 +55,8 @@ impl Gpu {
         if !driver_is_present() {
             return Err(GpuProblem::NoDriver.into());
         }
-        let gpu = GPUS.get(index).ok_or(Error::argument("device", "a CUDA device", index))?;
+        let gpu =
+            GPUS.get(index).ok_or_else(|| Error::argument("device", "a CUDA device", index))?;
         gpu.get_or_try_init(|| Self::open(index as i32))
     }
 

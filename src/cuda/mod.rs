@@ -3,12 +3,14 @@
 mod gpu;
 mod job;
 mod pinned;
+mod pool;
 mod pullback;
 mod search;
 mod stream;
 
 pub(crate) use gpu::{Gpu, driver_is_present};
-pub(crate) use pinned::{PinnedFlag, pinned_bytes};
+pub(crate) use pinned::PinnedFlag;
+pub(crate) use pool::pinned_bytes;
 pub(crate) use pullback::pull_back;
 pub(crate) use search::{describe_bins, publish, search_exact, search_padded};
-pub(crate) use stream::{Capture, Stream};
+pub(crate) use stream::{Capture, Queue, Stream};

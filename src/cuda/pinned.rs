@@ -1,72 +1,16 @@
-//! Pooled pinned memory: the flag that a call reports through, and the host values it uploads.
+//! The pinned flag that a call reports through, and the host values that it uploads.
 
-use std::ptr::NonNull;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{MutexGuard, PoisonError};
 
 use cudarc::driver::{DriverError, result, sys};
 use tch::{Device, Kind, Tensor};
 
 use super::gpu::Gpu;
-use super::stream::Stream;
-use crate::error::Result;
+use super::pool::{Block, Pool};
+use super::stream::Queue;
+use crate::base::{Report, Result};
 use crate::ffi::kernels::Flag;
-use crate::report::Report;
-
-/// Pinning costs most of a millisecond whatever the size, so it is done a slab at a time.
-const SLAB_BYTES: usize = 64 << 10;
-const SMALLEST_BLOCK: usize = 64;
-
-static PINNED_BYTES: AtomicUsize = AtomicUsize::new(0);
-
-/// All that has been pinned, over all GPUs. It is reused, and never freed.
-pub(crate) fn pinned_bytes() -> usize {
-    PINNED_BYTES.load(Relaxed)
-}
-
-/// `2^class` bytes, at the same address on the host and on the GPU.
-#[derive(Clone, Copy)]
-struct Block {
-    start: NonNull<u8>,
-    class: usize,
-}
-
-#[derive(Default)]
-pub(super) struct Pool {
-    /// Free blocks, by class.
-    blocks: Vec<Vec<Block>>,
-    events: Vec<sys::CUevent>,
-}
-
-impl Pool {
-    fn take_block(&mut self, bytes: usize) -> Result<Block> {
-        let bytes = bytes.max(SMALLEST_BLOCK).next_power_of_two();
-        let class = bytes.trailing_zeros() as usize;
-        if self.blocks.len() <= class {
-            self.blocks.resize(class + 1, Vec::new());
-        }
-        if let Some(block) = self.blocks[class].pop() {
-            return Ok(block);
-        }
-        let (slab_bytes, flags) = (bytes.max(SLAB_BYTES), sys::CU_MEMHOSTALLOC_DEVICEMAP);
-        // SAFETY: nothing reads a block before its user has written it.
-        let slab = NonNull::new(unsafe { result::malloc_host(slab_bytes, flags) }?.cast::<u8>())
-            .ok_or(DriverError(sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY))?;
-        PINNED_BYTES.fetch_add(slab_bytes, Relaxed);
-        // SAFETY: every offset is within the slab.
-        let block_at = |offset| Block { start: unsafe { slab.add(offset) }, class };
-        self.blocks[class].extend((bytes..slab_bytes).step_by(bytes).map(block_at));
-        Ok(block_at(0))
-    }
-
-    fn take_event(&mut self) -> Result<sys::CUevent> {
-        match self.events.pop() {
-            Some(event) => Ok(event),
-            None => Ok(result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)?),
-        }
-    }
-}
 
 fn pool(gpu: &Gpu) -> MutexGuard<'_, Pool> {
     gpu.pool.lock().unwrap_or_else(PoisonError::into_inner)
@@ -100,14 +44,18 @@ impl PinnedFlag {
         Ok(Self { gpu, flag, uploads: Vec::new(), event, kept: None })
     }
 
-    pub(super) fn flag(&self) -> &Flag {
+    pub(super) fn address(&self) -> *mut Flag {
+        self.flag.start.cast().as_ptr()
+    }
+
+    fn flag(&self) -> &Flag {
         // SAFETY: the block is aligned and initialised, and the GPU writes whole words only.
         unsafe { self.flag.start.cast().as_ref() }
     }
 
-    /// Copies `values` to the GPU without waiting. A graph repeats the copy from these same bytes.
-    pub(super) fn upload<V: Copy>(&mut self, values: &[V], stream: Stream) -> Result<Tensor> {
-        let bytes = size_of_val(values);
+    /// Copies a contiguous host tensor to the GPU without waiting. A graph repeats the copy from these same bytes.
+    pub(super) fn upload(&mut self, values: &Tensor, queue: &Queue) -> Result<Tensor> {
+        let bytes = values.numel() * values.kind().elt_size_in_bytes();
         let device = Device::Cuda(self.gpu.index as usize);
         let tensor = Tensor::f_empty([bytes as i64], (Kind::Uint8, device))?;
         if bytes > 0 {
@@ -117,9 +65,9 @@ impl PinnedFlag {
             // the flag, which is written later on the same stream.
             unsafe {
                 let staged = block.start.as_ptr();
-                staged.copy_from_nonoverlapping(values.as_ptr().cast(), bytes);
+                staged.copy_from_nonoverlapping(values.data_ptr().cast(), bytes);
                 let target = tensor.data_ptr() as sys::CUdeviceptr;
-                sys::cuMemcpyHtoDAsync_v2(target, staged.cast(), bytes, stream.handle.cast())
+                sys::cuMemcpyHtoDAsync_v2(target, staged.cast(), bytes, queue.stream.handle.cast())
                     .result()?;
             }
         }
@@ -127,10 +75,14 @@ impl PinnedFlag {
     }
 
     /// Under capture the record is external: every replay repeats it, and the host can wait on it.
-    pub(super) fn record(&self, stream: Stream, capturing: bool) -> Result<()> {
+    pub(super) fn record(&self, queue: &Queue) -> Result<()> {
         // SAFETY: the event and the stream live, in this GPU's context.
         let recorded = unsafe {
-            sys::cuEventRecordWithFlags(self.event, stream.handle.cast(), capturing.into())
+            sys::cuEventRecordWithFlags(
+                self.event,
+                queue.stream.handle.cast(),
+                queue.capture.is_some().into(),
+            )
         };
         Ok(recorded.result()?)
     }
@@ -173,10 +125,6 @@ impl PinnedFlag {
     /// # Safety
     /// No queued work and no living graph uses this flag.
     pub unsafe fn recycle(self) {
-        let mut pool = pool(self.gpu);
-        pool.events.push(self.event);
-        for block in self.uploads.into_iter().chain([self.flag]) {
-            pool.blocks[block.class].push(block);
-        }
+        pool(self.gpu).give_back(self.event, self.uploads.into_iter().chain([self.flag]));
     }
 }

@@ -3,16 +3,18 @@
 use tch::{Kind, Tensor};
 
 use super::job::address;
-use super::stream::Stream;
-use crate::error::Result;
+use super::stream::Queue;
+use crate::base::{Report, Result};
 use crate::ffi::kernels;
-use crate::ffi::torch::tchn_deterministic;
-use crate::pullback::CheckedPullback;
-use crate::report::Report;
+use crate::request::CheckedPullback;
+use crate::torch::is_deterministic;
 
 /// The gradients of the positions and of the cells.
-pub(crate) fn pull_back(checked: &CheckedPullback, stream: Stream) -> Result<(Tensor, Tensor)> {
-    if tchn_deterministic() && checked.slots > 0 {
+pub(crate) fn pull_back(
+    checked: &CheckedPullback,
+    &Queue { stream, .. }: &Queue,
+) -> Result<(Tensor, Tensor)> {
+    if is_deterministic() && checked.slots > 0 {
         return pull_back_repeatably(checked);
     }
     let (job, form) = (&checked.job, (checked.kind, checked.device));

@@ -1,17 +1,15 @@
-//! Queues the search on torch's current stream. The GPU must have been entered.
+//! Queues the search on torch's current stream.
 
 use tch::{Kind, Tensor};
 
 use super::job::{Job, address};
 use super::pinned::PinnedFlag;
-use super::stream::Stream;
-use crate::error::{Error, Result};
+use super::stream::Queue;
+use crate::base::limits::MAX_PAIRS;
+use crate::base::{Error, Report, Result};
 use crate::ffi::kernels::{self, Output, Pass};
-use crate::kept_bins::KeptBins;
-use crate::limits::MAX_PAIRS;
-use crate::outputs::{BinTables, Frame, Outputs};
-use crate::report::Report;
-use crate::request::{Form, Request};
+use crate::layout::{BinTables, Frame, Outputs};
+use crate::request::{Format, KeptBins, Request};
 
 /// An atom and a shift, while a row waits to be sorted.
 const ROW_SCRATCH_PER_SLOT: usize = 12;
@@ -19,14 +17,14 @@ const ROW_SCRATCH_PER_SLOT: usize = 12;
 /// Never waits.
 pub(crate) fn search_padded(
     request: &Request,
-    stream: Stream,
-    capacity: usize,
-    capturing: bool,
+    queue: &Queue,
+    size: usize,
     kept: Option<&mut KeptBins>,
 ) -> Result<(Outputs, PinnedFlag)> {
-    let outputs = Outputs::allocate(request, capacity, new_frame(request)?)?;
+    let _entered = queue.stream.gpu.enter()?;
+    let outputs = Outputs::allocate(request, size, new_frame(request)?)?;
     let row_scratch = new_row_scratch(request, &outputs)?;
-    let job = Job::new(request, stream, capturing, MAX_PAIRS, kept)?;
+    let job = Job::new(request, queue, MAX_PAIRS, kept)?;
     // SAFETY: `target` describes tensors that were just allocated to these sizes.
     unsafe {
         job.launch(Pass::Whole, &outputs.status, target(request, &outputs, row_scratch.as_ref()))
@@ -35,9 +33,10 @@ pub(crate) fn search_padded(
 }
 
 /// Waits for the count, and raises any fault itself.
-pub(crate) fn search_exact(request: &Request, stream: Stream) -> Result<(Outputs, Report)> {
-    let room = MAX_PAIRS.min(stream.gpu.memory / request.bytes_per_pair());
-    let (frame, job) = (new_frame(request)?, Job::new(request, stream, false, room, None)?);
+pub(crate) fn search_exact(request: &Request, queue: &Queue) -> Result<(Outputs, Report)> {
+    let _entered = queue.stream.gpu.enter()?;
+    let room = MAX_PAIRS.min(queue.stream.gpu.memory / request.bytes_per_pair());
+    let (frame, job) = (new_frame(request)?, Job::new(request, queue, room, None)?);
     let counts = Output { rows: address(frame.rows.as_ref()), ..Output::default() };
     // SAFETY: a count writes only the frame.
     unsafe { job.launch(Pass::Count, &frame.status, counts) }?;
@@ -59,16 +58,13 @@ pub(crate) fn search_exact(request: &Request, stream: Stream) -> Result<(Outputs
 }
 
 /// Never waits.
-pub(crate) fn describe_bins(
-    request: &Request,
-    stream: Stream,
-    capturing: bool,
-) -> Result<(BinTables, PinnedFlag)> {
+pub(crate) fn describe_bins(request: &Request, queue: &Queue) -> Result<(BinTables, PinnedFlag)> {
+    let _entered = queue.stream.gpu.enter()?;
     let tables = BinTables::zeroed(request)?;
-    let job = Job::new(request, stream, capturing, MAX_PAIRS, None)?;
+    let job = Job::new(request, queue, MAX_PAIRS, None)?;
     let output = Output {
-        bins: tables.places.data_ptr(),
-        grids: tables.grids.data_ptr(),
+        bins: tables.places.data_ptr().cast(),
+        grids: tables.grids.data_ptr().cast(),
         ..Output::default()
     };
     // SAFETY: `zeroed` gives the tables the sizes that the kernel writes.
@@ -77,13 +73,15 @@ pub(crate) fn describe_bins(
 }
 
 /// Copies a status tensor, which is four contiguous int64 on this GPU, into a flag.
-pub(crate) fn publish(status: &Tensor, stream: Stream, capturing: bool) -> Result<PinnedFlag> {
-    let flag = PinnedFlag::new(stream.gpu)?;
+pub(crate) fn publish(status: &Tensor, queue: &Queue) -> Result<PinnedFlag> {
+    let _entered = queue.stream.gpu.enter()?;
+    let flag = PinnedFlag::new(queue.stream.gpu)?;
     // SAFETY: torch frees `status` in stream order, and the flag is not recycled before it is set.
-    let code =
-        unsafe { kernels::tchn_publish(status.data_ptr().cast(), flag.flag(), stream.handle) };
-    stream.gpu.launched(code)?;
-    flag.record(stream, capturing)?;
+    let code = unsafe {
+        kernels::tchn_publish(status.data_ptr().cast(), flag.address(), queue.stream.handle)
+    };
+    queue.stream.gpu.launched(code)?;
+    flag.record(queue)?;
     Ok(flag)
 }
 
@@ -94,7 +92,7 @@ fn new_frame(request: &Request) -> Result<Frame> {
 fn new_row_scratch(request: &Request, outputs: &Outputs) -> Result<Option<Tensor>> {
     let bytes = (outputs.slots * ROW_SCRATCH_PER_SLOT) as i64;
     let scratch = || Tensor::f_empty([bytes], (Kind::Uint8, request.device));
-    Ok((request.form != Form::Unordered).then(scratch).transpose()?)
+    Ok((request.format != Format::Unordered).then(scratch).transpose()?)
 }
 
 fn target(request: &Request, outputs: &Outputs, row_scratch: Option<&Tensor>) -> Output {
@@ -103,16 +101,16 @@ fn target(request: &Request, outputs: &Outputs, row_scratch: Option<&Tensor>) ->
         deltas: outputs.deltas.data_ptr(),
         distances: outputs.distances.data_ptr(),
         shifts: address(outputs.shifts.as_ref()),
-        rows: address(outputs.offsets.as_ref()),
+        rows: address(outputs.offsets.as_ref().or(outputs.counts.as_ref())),
         row_scratch: address(row_scratch),
         slots: outputs.slots as i64,
-        width: if request.form == Form::Matrix {
+        width: if request.format == Format::Matrix {
             (outputs.slots / request.atoms) as i32
         } else {
             0
         },
         index64: request.options.index_dtype == Kind::Int64,
-        truncate: request.options.nnpops,
+        truncate: request.truncate,
         ..Output::default()
     }
 }

@@ -5,9 +5,10 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUstreamCaptureStatus::*};
+use tch::Device;
 
 use super::gpu::Gpu;
-use crate::error::Result;
+use crate::base::Result;
 use crate::ffi::torch_cuda::*;
 
 /// One of torch's streams, which are never destroyed.
@@ -54,12 +55,12 @@ impl Stream {
         unsafe { tchn_stream_synchronize(self.gpu.index, self.id) }.into_result()
     }
 
-    /// The GPU must have been entered.
-    pub fn capture(self) -> Result<Option<Capture>> {
+    fn capture(self) -> Result<Option<Capture>> {
         // The default stream cannot be captured.
         if self.handle.is_null() {
             return Ok(None);
         }
+        let _entered = self.gpu.enter()?;
         let (mut state, mut id, mut graph) = (CU_STREAM_CAPTURE_STATUS_NONE, 0, null_mut());
         // SAFETY: the stream lives, and the driver allows null for the dependencies.
         unsafe {
@@ -88,9 +89,26 @@ impl Stream {
 impl Gpu {
     /// The capture that torch's current stream is part of.
     pub fn current_capture(&'static self) -> Result<Option<Capture>> {
-        let stream = Stream::current(self)?;
-        let _entered = self.enter()?;
-        stream.capture()
+        Stream::current(self)?.capture()
+    }
+}
+
+/// Where this thread's work on a GPU goes now.
+pub(crate) struct Queue {
+    pub stream: Stream,
+    pub capture: Option<Capture>,
+}
+
+impl Queue {
+    /// `None` for the CPU.
+    pub fn on(device: Device) -> Result<Option<Self>> {
+        let Device::Cuda(index) = device else { return Ok(None) };
+        let stream = Stream::current(Gpu::get(index)?)?;
+        Ok(Some(Self { stream, capture: stream.capture()? }))
+    }
+
+    pub fn is_capturing(device: Device) -> Result<bool> {
+        Ok(Self::on(device)?.is_some_and(|queue| queue.capture.is_some()))
     }
 }
 

@@ -2,10 +2,9 @@
 
 use cudarc::driver::{DriverError, result, sys};
 
+use crate::base::{Error, GpuProblem};
 use crate::cuda::{Gpu, driver_is_present};
-use crate::error::Error;
-use crate::ffi::{self, torch};
-use crate::gpu_problem::GpuProblem;
+use crate::ffi::{self, runtime};
 
 const STUB_LIBRARY: i32 = 34;
 const NO_DEVICE: i32 = 100;
@@ -33,9 +32,9 @@ pub(super) struct Facts {
 
 impl Facts {
     pub fn observe() -> Self {
-        ffi::torch_cuda::keep_linked();
+        ffi::keep_cuda_linked();
         let torch_cuda =
-            torch::tchn_torch_cuda_loaded().then(|| torch::tchn_torch_cuda_version() as i32);
+            runtime::tchn_torch_cuda_loaded().then(|| runtime::tchn_torch_cuda_version() as i32);
         let visible_devices = std::env::var_os("CUDA_VISIBLE_DEVICES");
         Self {
             driver: driver_is_present().then(observe_driver),

@@ -1,59 +1,63 @@
-//! The mirror of `csrc/cuda/abi.h`, which documents the fields.
+//! `csrc/cuda`: the kernels' entry points and their arguments.
 
 use std::ffi::{c_char, c_void};
 use std::sync::atomic::AtomicI64;
 
-use crate::options::Algorithm;
-use crate::report::Report;
+use super::declared::{Addresses, Settings};
+use crate::base::Report;
 
+/// The status flag, in pinned host memory. Its first three fields change only on failure.
 #[repr(C)]
 pub(crate) struct Flag {
     pub fault: AtomicI64,
     pub required: AtomicI64,
     pub capacity: AtomicI64,
+    /// 1 + the pairs of the latest run; 0 until there has been one.
     pub latest: AtomicI64,
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Selection {
-    pub types: *const c_void,
-    pub type_cutoffs: *const c_void,
-    pub centers: *const c_void,
-    pub min_cutoff: f64,
-    pub max_type_cutoff: f64,
-    pub type_count: i32,
-    pub max_neighbors: i32,
-    pub self_pairs: bool,
-    pub minimum_image: bool,
-    pub per_pair: bool,
+/// How the pairs are laid out.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Unordered,
+    /// In `(i, j, S)` order.
+    Sorted,
+    /// The same, with `width` slots for every atom.
+    Matrix,
+    /// No pairs: each atom's bin.
+    Bins,
 }
 
 #[repr(C)]
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Input {
-    pub positions: *const c_void,
-    pub cells: *const c_void,
-    pub pbc: *const c_void,
-    pub batch: *const c_void,
+    pub tensors: Addresses,
+    pub options: Settings,
+    /// These two stand in when their tensors are null.
     pub host_cell: [[f64; 3]; 3],
+    pub host_pbc: [bool; 3],
     pub cutoff: f64,
     pub per_cutoff: f64,
+    /// `1 / (cutoff + skin)`.
     pub per_bin_width: f64,
+    /// A pair is listed when its squared distance is below this.
     pub threshold: f64,
+    pub max_type_cutoff: f64,
     pub stop_count: i64,
-    pub selection: Selection,
+    pub type_count: i32,
     pub atoms: i32,
     pub grids: i32,
-    pub host_pbc: [bool; 3],
     pub cell_per_system: bool,
     pub pbc_per_system: bool,
     pub positions_f64: bool,
     pub cells_f64: bool,
-    pub full: bool,
+    pub minimum_image: bool,
+    /// A pair within the cutoff may still be refused.
+    pub per_pair: bool,
+    /// The scratch starts zeroed, and is handed back for the next search.
     pub keeps_bins: bool,
-    pub form: u8,
-    pub algorithm: Algorithm,
+    pub format: Format,
 }
 
 #[repr(C)]
@@ -62,22 +66,30 @@ pub(crate) struct Output {
     pub pairs: *mut c_void,
     pub deltas: *mut c_void,
     pub distances: *mut c_void,
-    pub shifts: *mut c_void,
-    pub rows: *mut c_void,
+    /// Null unless wanted.
+    pub shifts: *mut i32,
+    /// A sorted list's offsets, or a matrix's counts.
+    pub rows: *mut i64,
+    /// 12 bytes a slot, for rows.
     pub row_scratch: *mut c_void,
-    pub bins: *mut c_void,
-    pub grids: *mut c_void,
+    /// The two `BinTables`.
+    pub bins: *mut i32,
+    pub grids: *mut i32,
     pub slots: i64,
     pub width: i32,
     pub index64: bool,
+    /// On overflow, keep the pairs that fit instead of failing.
     pub truncate: bool,
 }
 
 #[repr(i32)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Pass {
+    /// Bin, fill a fixed capacity, report.
     Whole,
+    /// Bin, count, report.
     Count,
+    /// Fill after a count, on the same scratch.
     Fill,
 }
 
@@ -87,7 +99,7 @@ pub(crate) struct Search {
     pub output: Output,
     pub scratch: *mut c_void,
     pub status: *mut Report,
-    pub flag: *const Flag,
+    pub flag: *mut Flag,
     pub stream: *mut c_void,
     pub multiprocessors: i32,
     pub pass: Pass,
@@ -96,15 +108,20 @@ pub(crate) struct Search {
 
 #[repr(C)]
 pub(crate) struct Pullback {
+    /// Either of these two may be null.
     pub grad_deltas: *const c_void,
     pub grad_distances: *const c_void,
     pub pairs: *const c_void,
     pub deltas: *const c_void,
     pub distances: *const c_void,
-    pub shifts: *const c_void,
-    pub batch: *const c_void,
+    /// Null unless `grad_cells` is wanted.
+    pub shifts: *const i32,
+    /// Null when one cell serves all.
+    pub batch: *const i64,
     pub status: *const Report,
+    /// `[atoms, 4]`, zeroed: a fourth column allows one vector atomic.
     pub grad_positions: *mut c_void,
+    /// `[cells, 3, 3]`, zeroed.
     pub grad_cells: *mut c_void,
     pub stream: *mut c_void,
     pub slots: i64,
@@ -115,44 +132,12 @@ pub(crate) struct Pullback {
     pub index64: bool,
 }
 
+// Those that return `i32` return a `cudaError_t`. A `capacity` of -1 is a search that counts first.
 cuda_functions! {
     pub fn tchn_scratch_bytes(input: &Input, capacity: i64) -> i64;
     pub fn tchn_search(search: &Search) -> i32;
     pub fn tchn_pullback(pullback: &Pullback) -> i32;
-    pub fn tchn_publish(status: *const Report, flag: *const Flag, stream: *mut c_void) -> i32;
+    pub fn tchn_publish(status: *const Report, flag: *mut Flag, stream: *mut c_void) -> i32;
     pub fn tchn_probe_kernel(compiled_for: &mut i32) -> i32;
     pub fn tchn_error_name(code: i32) -> *const c_char;
-}
-
-#[cfg(all(test, cuda_kernels))]
-mod tests {
-    use std::mem::offset_of;
-
-    use super::*;
-    use crate::report::FaultKind;
-
-    unsafe extern "C" {
-        safe fn tchn_abi_layout(layout: &mut [usize; 12]);
-    }
-
-    #[test]
-    fn rust_and_cuda_agree_on_the_layout() {
-        let mut theirs = [0; 12];
-        tchn_abi_layout(&mut theirs);
-        let ours = [
-            size_of::<Input>(),
-            offset_of!(Input, selection.per_pair),
-            offset_of!(Input, algorithm),
-            size_of::<Output>(),
-            offset_of!(Output, truncate),
-            size_of::<Search>(),
-            offset_of!(Search, overlap_launches),
-            size_of::<Pullback>(),
-            offset_of!(Pullback, index64),
-            size_of::<Report>(),
-            size_of::<Flag>(),
-            FaultKind::TooManyNeighbors as usize,
-        ];
-        assert_eq!(ours, theirs);
-    }
 }

@@ -1,8 +1,4 @@
-//! The C and C++ in `csrc`, declared and lightly wrapped.
-
-use std::ffi::{CStr, c_char};
-
-use crate::error::{Error, Result};
+//! What Rust shares with `csrc`. `make generate` derives the headers in `csrc/abi` from it.
 
 /// Whether the CUDA kernels and the CUDA half of the shim are linked in.
 pub(crate) const HAS_KERNELS: bool = cfg!(cuda_kernels);
@@ -24,33 +20,24 @@ macro_rules! cuda_functions {
     };
 }
 
+mod algorithm;
+pub(crate) mod bridge;
+mod declared;
 pub(crate) mod kernels;
-pub(crate) mod operators;
-pub(crate) mod torch;
+#[allow(dead_code, reason = "C++ reads them")]
+mod places;
+pub(crate) mod runtime;
+mod thrown;
 pub(crate) mod torch_cuda;
 
-/// What a function wrapped in the shim's `guarded` returns: null, or an exception's text.
-#[repr(transparent)]
-#[must_use]
-pub(crate) struct Thrown(*mut c_char);
+pub use algorithm::Algorithm;
+pub(crate) use declared::{Addresses, Settings};
+pub(crate) use thrown::text;
 
-impl Thrown {
-    pub fn into_result(self) -> Result<()> {
-        if self.0.is_null() {
-            return Ok(());
-        }
-        // SAFETY: only the shim makes a `Thrown`, from `strdup`, and `self` is consumed here.
-        unsafe {
-            let error = Error::from_torch(&text(self.0));
-            libc::free(self.0.cast());
-            Err(error)
-        }
+/// Keeps `libtorch_cuda` linked into any program that calls this.
+pub(crate) fn keep_cuda_linked() {
+    if HAS_KERNELS {
+        // SAFETY: it only takes a function's address.
+        std::hint::black_box(unsafe { torch_cuda::tchn_torch_cuda_anchor() });
     }
-}
-
-/// # Safety
-/// `pointer` is a live C string.
-pub(crate) unsafe fn text(pointer: *const c_char) -> String {
-    // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use super::Thrown;
+use super::thrown::Thrown;
 
 cuda_functions! {
     pub fn tchn_torch_cuda_anchor() -> *const c_void;
@@ -15,12 +15,4 @@ cuda_functions! {
     pub fn tchn_graph_end(graph: *mut c_void, raw: &mut *mut c_void) -> Thrown;
     pub fn tchn_graph_replay(graph: *mut c_void) -> Thrown;
     pub fn tchn_graph_free(graph: *mut c_void) -> Thrown;
-}
-
-/// Keeps `libtorch_cuda` linked into any program that calls this.
-pub(crate) fn keep_linked() {
-    if super::HAS_KERNELS {
-        // SAFETY: it only takes a function's address.
-        std::hint::black_box(unsafe { tchn_torch_cuda_anchor() });
-    }
 }

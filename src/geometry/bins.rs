@@ -2,7 +2,7 @@
 
 use super::lattice::{Grid, MAX_BINS};
 use super::vector::{Shift, Vec3};
-use crate::limits::MAX_CELLS_AWAY;
+use crate::base::limits::MAX_CELLS_AWAY;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Bin(pub [i32; 3]);

@@ -6,8 +6,8 @@
 //! shift at its seam, so no bounding box is needed and a stray atom costs nothing.
 
 use super::vector::{DIGIT_BITS, Shift, Vec3};
-use crate::limits::{MAX_CELL_LENGTH, MAX_IMAGE_SHIFT, MAX_IMAGES};
-use crate::report::FaultKind;
+use crate::base::FaultKind;
+use crate::base::limits::{MAX_CELL_LENGTH, MAX_IMAGE_SHIFT, MAX_IMAGES};
 
 pub(super) const MAX_BINS: i32 = 1 << DIGIT_BITS;
 /// In cutoffs. The excess absorbs the rounding of bin coordinates.

@@ -2,64 +2,54 @@
 
 use tch::{Device, Kind, Scalar, Tensor};
 
-use super::boundary::answer;
-use crate::argument::Argument;
-use crate::cuda::Gpu;
-use crate::dispatch;
-use crate::error::{Error, Result};
-use crate::ffi::operators::{NnpopsCall, Reply};
-use crate::ffi::torch::tchn_deterministic;
-use crate::limits::MAX_ATOMS;
-use crate::neighbors::NeighborPairs;
-use crate::options::Options;
-use crate::outputs::Outputs;
-use crate::report::Report;
-use crate::request::Request;
-use crate::system::System;
+use super::attach::attach;
+use super::values::{Arguments, Reply};
+use crate::base::limits::MAX_ATOMS;
+use crate::base::{Error, Report, Result};
+use crate::cuda::Queue;
+use crate::engine;
+use crate::layout::Outputs;
+use crate::request::{Argument, Format, Options, Request, System};
+use crate::torch::is_deterministic;
 
 /// Runs above autograd, so the rearranging below is differentiable by itself.
-pub(super) extern "C" fn serve(call: &NnpopsCall, reply: Reply) {
-    answer(reply, |reply| {
-        get_neighbor_pairs(call)?.iter().for_each(|tensor| reply.push(tensor));
-        Ok(())
-    });
-}
-
-fn get_neighbor_pairs(call: &NnpopsCall) -> Result<[Tensor; 4]> {
-    let (positions, box_vectors) = (call.positions.required(), call.box_vectors.required());
-    let argument = Argument::new("positions", &positions)?;
+pub(super) fn get_neighbor_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let (positions, box_vectors) =
+        (arguments.required(0, "positions")?, arguments.required(3, "box_vectors")?);
+    let (cutoff, max_num_pairs) =
+        (arguments.float(1).unwrap_or(0.0), arguments.int(2).unwrap_or(0));
+    let check_errors = arguments.bool(4) == Some(true);
+    let argument = Argument::new("positions", positions)?;
     let atoms = argument.shape().first().copied().unwrap_or(0);
-    let slots = match call.max_num_pairs {
+    let slots = match max_num_pairs {
         -1 => atoms.saturating_mul(atoms - 1) / 2,
         slots @ 1.. => slots,
         other => {
             return Err(Error::argument("max_num_neighbors", "a positive number or -1", other));
         }
     };
-    if let (true, Device::Cuda(index)) = (call.check_errors, argument.device)
-        && Gpu::get(index)?.current_capture()?.is_some()
-    {
+    if check_errors && Queue::is_capturing(argument.device)? {
         return Err(Error::argument("checkErrors", "false during graph capture", true));
     }
-    let mut system = System::new(&positions);
-    let cell = Argument::new("box_vectors", &box_vectors)?;
+    let mut system = System::new(positions);
+    let cell = Argument::new("box_vectors", box_vectors)?;
     if cell.shape().first() != Some(&0) {
         cell.require_shape(&[3, 3])?;
-        if call.check_errors || cell.device == Device::Cpu {
-            check_box(&box_vectors, call.cutoff)?;
+        if check_errors || cell.device == Device::Cpu {
+            check_box(box_vectors, cutoff)?;
         }
-        system = system.cell(&box_vectors);
+        system = system.cell(box_vectors);
     }
 
-    let options = Options::new(call.cutoff).capacity(slots as usize).index_dtype(Kind::Int);
-    let request = Request::new(&system, &Options { nnpops: true, ..options })?;
-    let (mut outputs, status) = dispatch::search(&request, None)?;
-    if tchn_deterministic() {
+    let options = Options::new(cutoff).capacity(slots as usize).index_dtype(Kind::Int);
+    let mut request = Request::new(&system, &options)?;
+    (request.format, request.minimum_image, request.truncate) = (Format::Unordered, true, true);
+    let (mut outputs, status) = engine::search(&request, None)?;
+    if is_deterministic() {
         sort(&mut outputs)?;
     }
-    let (outputs, status) =
-        NeighborPairs::finish(&system, &request, (outputs, status))?.defer_all();
-    if call.check_errors {
+    attach(&system, &mut outputs)?;
+    if check_errors {
         status.check()?;
         let required = status.peek()?.map_or(0, |report| report.required);
         if required > slots {
@@ -71,8 +61,8 @@ fn get_neighbor_pairs(call: &NnpopsCall) -> Result<[Tensor; 4]> {
     }
     let found = outputs.status.f_narrow(0, Report::REQUIRED_WORD, 1)?;
     let found = found.f_clamp_max(i64::from(i32::MAX))?.f_to_kind(Kind::Int)?;
-    let [pairs, deltas, distances] = arrange(&outputs, slots, call.max_num_pairs == -1)?;
-    Ok([pairs, deltas, distances, found])
+    reply.tensors(arrange(&outputs, slots, max_num_pairs == -1)?.iter().chain([&found]));
+    Ok(())
 }
 
 /// Into `tril_indices` order. It comes before autograd, whose sums follow the order of the slots.

@@ -1,103 +1,96 @@
-//! The operators that search.
+//! The kernels of the searches, and of what follows from a list. They run below autograd.
 
-use tch::Kind;
+use tch::Tensor;
 
-use super::boundary::answer;
-use super::{count, lists};
-use crate::cells::cell_list;
-use crate::dispatch;
-use crate::error::{Error, Result};
-use crate::ffi::operators::{Format, Lent, Reply, SearchCall, Size};
-use crate::options::Options;
-use crate::request::Request;
-use crate::system::{Pbc, System};
+use super::values::{Arguments, Reply};
+use super::{declared, lists};
+use crate::base::Result;
+use crate::engine;
+use crate::layout::Outputs;
+use crate::request::{Format, Options, Pullback, Request, System};
+use crate::status::NeighborStatus;
 
-/// Runs below autograd, which the C++ side has seen to.
-pub(super) extern "C" fn serve(call: &SearchCall, reply: Reply) {
-    answer(reply, |reply| {
-        let positions = call.positions.required();
-        let [cell, pbc, batch, types, type_cutoffs, centers] =
-            [&call.cell, &call.pbc, &call.batch, &call.types, &call.type_cutoffs, &call.centers]
-                .map(Lent::optional);
-        let system = System {
-            positions: &positions,
-            cell: cell.as_ref(),
-            pbc: choose_pbc(pbc.as_ref().map(Pbc::Tensor), call.pbc_mask)?,
-            batch: batch.as_ref(),
-            types: types.as_ref(),
-            type_cutoffs: type_cutoffs.as_ref(),
-            centers: centers.as_ref(),
-        };
-        let (status_tensor, status) = if call.format == Format::Cells {
-            let (cells, status) = cell_list(&system, call.cutoff)?.defer_all();
-            let results = [
-                &cells.order,
-                &cells.starts,
-                &cells.bins,
-                &cells.status,
-                &cells.wraps,
-                &cells.grids,
-            ];
-            results.into_iter().for_each(|tensor| reply.push(tensor));
-            (cells.status, status)
-        } else {
-            let check =
-                if call.format == Format::Matrix { Request::for_matrix } else { Request::new };
-            let mut request = check(&system, &options(call)?)?;
-            let (mut outputs, status) = match call.size {
-                Size::List => lists::with(call.capacity_or_list, |list| list.search(&mut request))?,
-                _ => dispatch::search(&request, None)?,
-            };
-            outputs.keep_only_asked(&request);
-            let always = [&outputs.pairs, &outputs.deltas, &outputs.distances, &outputs.status];
-            always
-                .into_iter()
-                .chain(&outputs.shifts)
-                .chain(&outputs.offsets)
-                .for_each(|tensor| reply.push(tensor));
-            (outputs.status, status)
-        };
-        status.bind(&status_tensor);
-        if call.check { status.check() } else { Ok(()) }
-    });
+/// The shared arguments follow the `leading` ones, which start with the positions and the cutoff.
+fn read(arguments: Arguments<'_>, leading: usize) -> Result<(System<'_>, Options)> {
+    let (positions, cutoff) = (arguments.required(0, "positions")?, arguments.float(1));
+    declared::read(positions, cutoff.unwrap_or(f64::NAN), arguments.after(leading))
 }
 
-fn choose_pbc(tensor: Option<Pbc>, mask: i64) -> Result<Option<Pbc>> {
-    match (tensor, mask) {
-        (tensor, -1) => Ok(tensor),
-        (None, 0..=7) => Ok(Some(Pbc::Axes([1, 2, 4].map(|bit| mask & bit != 0)))),
-        _ => Err(Error::argument("pbc_mask", "-1, or 0 to 7 when there is no pbc", mask)),
+fn finish(status: NeighborStatus, tensor: &Tensor, check: Option<bool>) -> Result<()> {
+    status.bind(tensor);
+    if check == Some(true) { status.check() } else { Ok(()) }
+}
+
+fn answer(
+    request: &Request,
+    (mut outputs, status): (Outputs, NeighborStatus),
+    check: Option<bool>,
+    reply: &mut Reply,
+) -> Result<()> {
+    outputs.keep_only_asked(request);
+    match request.format {
+        Format::Matrix => reply.tensors(declared::matrix_results(&outputs).into_iter().flatten()),
+        _ => reply.tensors(declared::pairs_results(&outputs).into_iter().flatten()),
     }
+    finish(status, &outputs.status, check)
 }
 
-fn options(call: &SearchCall) -> Result<Options> {
-    let index_dtype = match call.index_dtype {
-        3 => Kind::Int,
-        4 => Kind::Int64,
-        other => {
-            let got = crate::ffi::torch::dtype_name(other);
-            return Err(Error::InvalidDtype {
-                argument: "index_dtype",
-                expected: "int32 or int64",
-                got,
-            });
-        }
-    };
-    let size_name = if call.format == Format::Matrix { "width" } else { "capacity" };
-    Ok(Options {
-        capacity: (call.size == Size::Padded)
-            .then(|| count(size_name, call.capacity_or_list))
-            .transpose()?,
-        full: call.full,
-        shifts: call.shifts,
-        index_dtype,
-        sorted: call.sorted,
-        min_cutoff: call.min_cutoff,
-        self_pairs: call.self_pairs,
-        max_neighbors: call
-            .has_max_neighbors
-            .then(|| count("max_neighbors", call.max_neighbors))
-            .transpose()?,
-        ..Options::new(call.cutoff)
-    })
+fn search(request: Request, check: Option<bool>, reply: &mut Reply) -> Result<()> {
+    answer(&request, engine::search(&request, None)?, check, reply)
+}
+
+pub(super) fn exact_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let (system, options) = read(arguments, 2)?;
+    search(Request::new(&system, &options)?, None, reply)
+}
+
+pub(super) fn padded_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let ((system, options), capacity) = (read(arguments, 4)?, arguments.count(2, "capacity")?);
+    search(Request::new(&system, &Options { capacity, ..options })?, arguments.bool(3), reply)
+}
+
+pub(super) fn exact_matrix(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let (system, options) = read(arguments, 2)?;
+    search(Request::for_matrix(&system, &options, None)?, None, reply)
+}
+
+pub(super) fn padded_matrix(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let ((system, options), width) = (read(arguments, 4)?, arguments.count(2, "width")?);
+    search(Request::for_matrix(&system, &options, width)?, arguments.bool(3), reply)
+}
+
+pub(super) fn list_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let (system, options) = read(arguments, 4)?;
+    let mut request = Request::new(&system, &options)?;
+    let found = lists::list(arguments, 2)?.search(&mut request)?;
+    answer(&request, found, arguments.bool(3), reply)
+}
+
+pub(super) fn cell_list(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let (system, options) = read(arguments, 3)?;
+    let (cells, status) = engine::cell_list(&system, options.cutoff)?;
+    reply.tensors(declared::cells_results(&cells).into_iter().flatten());
+    finish(status, &cells.status, arguments.bool(2))
+}
+
+pub(super) fn reverse_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let (pairs, status) = (arguments.required(0, "pairs")?, arguments.required(1, "status")?);
+    engine::reverse_slots(pairs, status).map(|slots| reply.tensors([&slots]))
+}
+
+pub(super) fn pair_gradients(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let (positions, cells) = engine::pull_back(&Pullback {
+        grad_deltas: arguments.tensor(0),
+        grad_distances: arguments.tensor(1),
+        pairs: arguments.required(2, "pairs")?,
+        deltas: arguments.required(3, "deltas")?,
+        distances: arguments.required(4, "distances")?,
+        status: arguments.required(5, "status")?,
+        shifts: arguments.tensor(6),
+        batch: arguments.tensor(7),
+        atoms: arguments.int(8).unwrap_or(-1),
+        cells: arguments.int(9).unwrap_or(-1),
+    })?;
+    reply.tensors([&positions, &cells]);
+    Ok(())
 }

@@ -6,10 +6,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use once_cell::sync::OnceCell;
 
+use crate::base::{Error, FaultKind, Report, Result};
 use crate::cuda::{Capture, PinnedFlag};
-use crate::error::{Error, Result};
-use crate::ffi::torch::WeakStorage;
-use crate::report::{FaultKind, Report};
+use crate::torch::WeakStorage;
 
 pub(super) struct Captured {
     pub capture: u64,

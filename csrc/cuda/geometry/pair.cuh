@@ -1,0 +1,65 @@
+// The one definition of a pair's delta and of whether it is listed. The twin of
+// `src/geometry/pair.rs`. Built with --fmad=false, so that both round alike.
+#pragma once
+
+#include "cuda/geometry/lattice.cuh"
+
+namespace tchn {
+
+// An atom, or one of its periodic images.
+template <typename T>
+struct alignas(16) Point {
+    Vec<T> position;
+    int atom;
+};
+
+template <typename T>
+__device__ inline Vec<T> pair_delta(Vec<T> from, Vec<T> to, Shift shift, const Row* cell) {
+    if (shift == 0)
+        return to - from;
+    const Row s = unpack_shift(shift).as<double>();
+    const Row offset = cell[0] * s.x + cell[1] * s.y + cell[2] * s.z;
+    return ((to.template as<double>() - from.template as<double>()) + offset).template as<T>();
+}
+
+// The image that rounding along c, b and a in turn picks in a reduced triclinic box.
+__device__ inline bool is_minimum_image(Row delta, Shift shift, const Row* cell) {
+    if (cell[0].x == 0 && cell[1].y == 0 && cell[2].z == 0)
+        return shift == 0;
+    const Vec<int> s = unpack_shift(shift);
+    const double c = round(delta.z / cell[2].z);
+    delta = delta - cell[2] * c;
+    const double b = round(delta.y / cell[1].y);
+    delta = delta - cell[1] * b;
+    return s.z == -c && s.y == -b && s.x == -round(delta.x / cell[0].x);
+}
+
+// For a pair within the cutoff. An atom's pair with itself is for `self_pairs` to decide.
+template <typename T>
+__device__ inline bool is_selected(const Input& input, Point<T> from, Point<T> to, Shift shift,
+                                   T distance, const Row* cell) {
+    if (from.atom == to.atom && shift == 0)
+        return true;
+    if (distance < T(input.options.min_cutoff))
+        return false;
+    if (input.tensors.types) {
+        const int64_t entry =
+            input.tensors.types[from.atom] * input.type_count + input.tensors.types[to.atom];
+        if (!(distance < T(input.tensors.type_cutoffs[entry])))
+            return false;
+    }
+    return !input.minimum_image ||
+           is_minimum_image(to.position.template as<double>() - from.position.template as<double>(),
+                            shift, cell);
+}
+
+template <typename T>
+__device__ inline bool is_listed(const Input& input, Point<T> from, Point<T> to, Shift shift,
+                                 const Row* cell) {
+    const Vec<T> delta = pair_delta(from.position, to.position, shift, cell);
+    const T square = dot(delta, delta);
+    return square < T(input.threshold) &&
+           (!input.per_pair || is_selected(input, from, to, shift, sqrt(square), cell));
+}
+
+} // namespace tchn

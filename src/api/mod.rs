@@ -1,0 +1,17 @@
+//! The crate as Rust callers meet it.
+
+mod cells;
+mod graph;
+mod guarded;
+mod list;
+mod matrix;
+mod pairs;
+mod streams;
+
+pub use cells::{CellList, cell_list};
+pub use graph::CudaGraph;
+pub use guarded::Guarded;
+pub use list::NeighborList;
+pub use matrix::{MatrixOutputs, NeighborMatrix, neighbor_matrix};
+pub use pairs::{NeighborPairs, neighbor_pairs};
+pub use streams::{CudaStream, StreamGuard};

@@ -1,0 +1,61 @@
+//! Tasks on torch's thread pool.
+
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use crate::base::{Error, Result};
+
+// Part of libtorch's stable C interface.
+unsafe extern "C" {
+    fn torch_parallel_for(
+        begin: i64,
+        end: i64,
+        grain: i64,
+        body: extern "C" fn(i64, i64, *mut c_void),
+        context: *mut c_void,
+    ) -> i32;
+}
+
+/// Runs `task(0..tasks)` on torch's threads, each of which has its own `state()`.
+///
+/// A thread works through a stretch of its own, and then helps with the others. Threads that took
+/// turns would write side by side, and all wait for the same fresh huge page.
+pub(super) fn parallel_tasks<S>(
+    tasks: usize,
+    state: impl Fn() -> S + Sync,
+    task: impl Fn(&mut S, usize) + Sync,
+) -> Result<()> {
+    extern "C" fn trampoline(_: i64, _: i64, context: *mut c_void) {
+        // SAFETY: `context` points to the `worker` below, which outlives the parallel region.
+        let worker = unsafe { *context.cast::<&(dyn Fn() + Sync)>() };
+        worker();
+    }
+
+    let threads = if tasks <= 1 { 1 } else { tch::get_num_threads().max(1) as usize };
+    let start = |stretch: usize| tasks * stretch / threads;
+    let next: Vec<_> = (0..threads).map(|stretch| AtomicUsize::new(start(stretch))).collect();
+    let (arrived, panicked) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let mut worker: &(dyn Fn() + Sync) = &|| {
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            let (mut state, own) = (state(), arrived.fetch_add(1, Relaxed));
+            for stretch in (own..own + threads).map(|stretch| stretch % threads) {
+                std::iter::repeat_with(|| next[stretch].fetch_add(1, Relaxed))
+                    .take_while(|&index| index < start(stretch + 1))
+                    .for_each(|index| task(&mut state, index));
+            }
+        }));
+        panicked.fetch_or(outcome.is_err(), Relaxed);
+    };
+    let code = if tasks <= 1 {
+        worker();
+        0
+    } else {
+        // SAFETY: the call returns only after every `trampoline` has, and none unwinds.
+        unsafe { torch_parallel_for(0, tasks as i64, 1, trampoline, (&raw mut worker).cast()) }
+    };
+    if code != 0 || panicked.into_inner() {
+        return Err(Error::Torch { message: "a worker thread failed".into() });
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! Chooses a loop's capacity from what its earlier calls reported.
+
+use std::collections::VecDeque;
+
+use crate::base::limits::MAX_PAIRS;
+use crate::base::{Error, FaultKind, Report, Result};
+use crate::status::NeighborStatus;
+use crate::torch::is_deterministic;
+
+/// A quarter more than the pairs, and a little more for small systems, whose counts swing widely.
+fn with_headroom(pairs: usize) -> usize {
+    (pairs.saturating_add(pairs / 4 + 64)).min(MAX_PAIRS)
+}
+
+/// Growth starts when less than a tenth of the pairs is spare.
+fn is_tight(pairs: usize, capacity: usize) -> bool {
+    pairs.saturating_add(pairs / 10) > capacity
+}
+
+/// The latest captured calls that a list learns from. It cannot tell when a graph is gone.
+const MAX_CAPTURED: usize = 256;
+
+#[derive(Debug)]
+struct Call {
+    status: NeighborStatus,
+    atoms: usize,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Planner {
+    /// Shrinks only when memory runs out, so shapes settle.
+    capacity: Option<usize>,
+    pub frozen: bool,
+    /// The pairs and atoms of the latest call known.
+    measured: Option<(usize, usize)>,
+    /// Oldest first.
+    in_flight: VecDeque<Call>,
+    /// Their graphs report their errors; here they only teach.
+    captured: VecDeque<NeighborStatus>,
+}
+
+impl Planner {
+    /// Includes growth for an overflow that the caller has been told of.
+    pub fn capacity(&self) -> Option<usize> {
+        let statuses = self.in_flight.iter().map(|call| &call.status).chain(&self.captured);
+        let needs = statuses.filter_map(NeighborStatus::need_read).filter(|_| !self.frozen);
+        needs.map(with_headroom).chain(self.capacity).max()
+    }
+
+    pub fn start_with(&mut self, capacity: usize) {
+        self.capacity.get_or_insert(capacity);
+    }
+
+    pub fn reserve(&mut self, pairs: usize) {
+        if self.capacity.is_none_or(|capacity| is_tight(pairs, capacity)) {
+            self.capacity = Some(with_headroom(pairs));
+        }
+    }
+
+    /// Starts over, so that the next call measures.
+    pub fn forget(&mut self) {
+        (self.capacity, self.measured) = (None, None);
+        self.captured.clear();
+    }
+
+    pub fn set_frozen(&mut self, frozen: bool) {
+        (self.capacity, self.frozen) = (self.capacity(), frozen);
+    }
+
+    pub fn learn(&mut self, pairs: usize, atoms: usize) {
+        if atoms > 0 {
+            self.measured = Some((pairs, atoms));
+            if !self.frozen || self.capacity.is_none() {
+                self.reserve(pairs);
+            }
+        }
+    }
+
+    /// The capacity for a call on `atoms` atoms, supposing as many pairs an atom as last time.
+    pub fn plan(&mut self, atoms: usize) -> Option<usize> {
+        self.capacity = self.capacity();
+        if let Some((pairs, earlier_atoms)) = self.measured.filter(|_| !self.frozen) {
+            self.reserve(pairs * atoms / earlier_atoms);
+        }
+        self.capacity
+    }
+
+    pub fn record(&mut self, status: &NeighborStatus, atoms: usize, captured: bool) {
+        if captured {
+            if self.captured.len() == MAX_CAPTURED {
+                self.captured.pop_front();
+            }
+            self.captured.push_back(status.clone());
+        } else {
+            self.in_flight.push_back(Call { status: status.clone(), atoms });
+        }
+    }
+
+    /// Learns from the calls that have ended, and returns the first error that nobody has read.
+    /// The overflows right behind an overflow are part of that one error.
+    pub fn collect(&mut self) -> Result<()> {
+        self.capacity = self.capacity();
+        // When a call ends is a matter of timing. That the caller waited for the last one is not.
+        let deterministic = is_deterministic();
+        let awaited = self.in_flight.back().is_some_and(|call| call.status.was_checked());
+        let mut unread = Ok(());
+        while let Some(call) = self.in_flight.front() {
+            let Some(report) = call.status.peek()? else { break };
+            let merges = matches!(unread, Err(Error::TooManyPairs { .. })) && overflowed(&report);
+            if unread.is_err() && !merges {
+                break;
+            }
+            let was_read = call.status.failure_was_read();
+            let outcome = call.status.raise_known_failure();
+            let teaches = if deterministic {
+                let is_awaited_last = awaited && self.in_flight.len() == 1;
+                if report.fault == 0 { is_awaited_last } else { overflowed(&report) && !merges }
+            } else {
+                report.fault == 0 || overflowed(&report)
+            };
+            let atoms = call.atoms;
+            self.in_flight.pop_front();
+            if teaches {
+                self.learn(report.required as usize, atoms);
+            }
+            if !was_read && !merges {
+                unread = outcome;
+            }
+        }
+        unread
+    }
+
+    /// Waits for every call in flight.
+    pub fn finish(&mut self) -> Result<()> {
+        for call in &self.in_flight {
+            call.status.wait()?;
+        }
+        self.collect()
+    }
+}
+
+fn overflowed(report: &Report) -> bool {
+    report.is(FaultKind::TooManyPairs)
+}

@@ -1,0 +1,56 @@
+//! What a `NeighborList` remembers between calls, in Rust and in Python alike.
+
+use super::capacity::Planner;
+use super::dispatch;
+use crate::base::{Error, Result};
+use crate::cuda::Queue;
+use crate::layout::Outputs;
+use crate::request::{KeptBins, Request};
+use crate::status::NeighborStatus;
+
+#[derive(Debug, Default)]
+pub(crate) struct List {
+    pub planner: Planner,
+    /// Set when there is a skin.
+    kept: Option<KeptBins>,
+    searches: usize,
+}
+
+impl List {
+    pub fn with_skin(skin: f64) -> Result<Self> {
+        Ok(Self { kept: KeptBins::with_skin(skin)?, ..Self::default() })
+    }
+
+    pub fn rebuilds(&self) -> Result<usize> {
+        self.kept.as_ref().map_or(Ok(self.searches), KeptBins::rebuilds)
+    }
+
+    /// Sets the request's capacity, and searches.
+    pub fn search(&mut self, request: &mut Request) -> Result<(Outputs, NeighborStatus)> {
+        let capturing = Queue::is_capturing(request.device)?;
+        if !capturing {
+            self.planner.collect()?;
+        }
+        let (outputs, status) = match self.search_as_planned(request) {
+            // The plan may be far above the need, after a dense input or a jump in atoms.
+            Err(Error::OutOfMemory { .. }) if !capturing && !self.planner.frozen => {
+                self.planner.forget();
+                self.search_as_planned(request)?
+            }
+            other => other?,
+        };
+        self.searches += 1;
+        self.planner.record(&status, request.atoms, capturing);
+        Ok((outputs, status))
+    }
+
+    fn search_as_planned(&mut self, request: &mut Request) -> Result<(Outputs, NeighborStatus)> {
+        request.size = self.planner.plan(request.atoms);
+        if request.size.is_none() {
+            let pairs = dispatch::search(request, None)?.0.slots;
+            self.planner.learn(pairs, request.atoms);
+            request.size = self.planner.plan(request.atoms);
+        }
+        dispatch::search(request, self.kept.as_mut())
+    }
+}

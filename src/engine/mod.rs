@@ -1,0 +1,10 @@
+//! Runs checked requests. Every caller, in any language, comes through here.
+
+mod capacity;
+mod dispatch;
+mod list;
+mod reverse;
+
+pub(crate) use dispatch::{cell_list, pull_back, search};
+pub(crate) use list::List;
+pub(crate) use reverse::reverse_slots;

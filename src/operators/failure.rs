@@ -1,0 +1,57 @@
+//! A C++ exception carries only text, so Python asks here for an error's type and numbers.
+
+use std::cell::Cell;
+
+use super::values::{Arguments, Reply};
+use crate::base::{Error, Limit, Result};
+
+thread_local!(static LAST_ERROR: Cell<Option<Error>> = const { Cell::new(None) });
+
+pub(super) fn record(error: Error) {
+    // This fails only while the thread is ending.
+    let _ = LAST_ERROR.try_with(|last| last.set(Some(error)));
+}
+
+/// The `kind`, `message` and fields of this thread's last error, if Python has a class for it.
+pub(super) fn take(_: Arguments, reply: &mut Reply) -> Result<()> {
+    let Some(error) = LAST_ERROR.take() else { return Ok(()) };
+    macro_rules! fields {
+        ($name:expr $(, $field:ident)*) => {{
+            $(reply.text(stringify!($field)).count($field);)*
+            $name
+        }};
+    }
+    let kind = match error {
+        Error::TooManyPairs { required, capacity } => fields!("TooManyPairs", required, capacity),
+        Error::TooManyNeighbors { atom, required, width } => {
+            fields!("TooManyNeighbors", atom, required, width)
+        }
+        Error::NonFinitePosition { atom } => fields!("NonFinitePosition", atom),
+        Error::InvalidCell { system } => fields!("InvalidCell", system),
+        Error::InvalidBatch { atom } => fields!("InvalidBatch", atom),
+        Error::InvalidType { atom } => fields!("InvalidType", atom),
+        Error::InvalidTypeCutoffs { row, column } => fields!("InvalidTypeCutoffs", row, column),
+        Error::LimitExceeded { limit } => {
+            let name = match limit {
+                Limit::Atoms => "atoms",
+                Limit::Pairs => "pairs",
+                Limit::Images { system } => fields!("images", system),
+                Limit::Skew { system } => fields!("skew", system),
+                Limit::CellLength { system } => fields!("cell_length", system),
+                Limit::DistanceFromCell { atom } => fields!("distance_from_cell", atom),
+            };
+            reply.text("limit").text(name);
+            "LimitExceeded"
+        }
+        Error::OutOfMemory { .. } => "OutOfMemory",
+        Error::SizeUnknownInCapture => "SizeUnknownInCapture",
+        Error::NotReplayed => "NotReplayed",
+        Error::CudaUnavailable { .. } => "CudaUnavailable",
+        Error::InvalidArgument { .. }
+        | Error::InvalidDtype { .. }
+        | Error::Cuda { .. }
+        | Error::Torch { .. } => return Ok(()),
+    };
+    reply.text("kind").text(kind).text("message").text(&error.to_string());
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! Every operator's schema and kernel. `docs/embedding.md` describes the public ones.
+//!
+//! Saved models name these schemas. An operator may gain arguments with defaults at its end, and
+//! results that only such an argument turns on; nothing else may change.
+
+use once_cell::sync::OnceCell;
+
+use super::declared::SHARED;
+use super::values::{Arguments, Kernel, Reply};
+use super::{bridge, failure, lists, nnpops, search, statuses};
+use crate::base::Result;
+use crate::ffi::bridge::Derivative::{self, *};
+use crate::{diagnose, ffi};
+
+/// In a schema, `SHARED` stands for the shared arguments and `SYSTEM` for the first four of them.
+/// A name that starts with `_` serves the Python package alone, and is in no saved model.
+const OPERATORS: &[(&str, Kernel, Derivative)] = &[
+    (
+        "neighbor_pairs(Tensor positions, float cutoff, SHARED) -> Tensor[]",
+        search::exact_pairs,
+        Search,
+    ),
+    (
+        "neighbor_pairs_padded(Tensor positions, float cutoff, SymInt capacity, bool check=True, \
+         SHARED) -> Tensor[]",
+        search::padded_pairs,
+        Search,
+    ),
+    (
+        "neighbor_matrix(Tensor positions, float cutoff, SHARED) -> Tensor[]",
+        search::exact_matrix,
+        Search,
+    ),
+    (
+        "neighbor_matrix_padded(Tensor positions, float cutoff, SymInt width, bool check=True, \
+         SHARED) -> Tensor[]",
+        search::padded_matrix,
+        Search,
+    ),
+    (
+        "list_pairs(Tensor positions, float cutoff, LIST, bool check=True, SHARED) -> Tensor[]",
+        search::list_pairs,
+        Search,
+    ),
+    (
+        "cell_list(Tensor positions, float cutoff, bool check=True, SYSTEM) -> Tensor[]",
+        search::cell_list,
+        Constant,
+    ),
+    ("reverse_pairs(Tensor pairs, Tensor status) -> Tensor", search::reverse_pairs, Constant),
+    ("checked(Tensor value, Tensor status) -> Tensor", statuses::checked, Checked),
+    (
+        "pair_gradients(Tensor? grad_deltas, Tensor? grad_distances, Tensor pairs, Tensor deltas, \
+         Tensor distances, Tensor status, Tensor? shifts, Tensor? batch, SymInt atoms, \
+         SymInt cells) -> (Tensor, Tensor)",
+        search::pair_gradients,
+        PairGradients,
+    ),
+    ("nnpops_pairs(NNPOPS", nnpops::get_neighbor_pairs, Composite),
+    ("_status_check(Tensor status) -> bool", statuses::check, Composite),
+    ("_status_poll(Tensor status) -> bool", statuses::poll, Composite),
+    ("_status_reset(Tensor status) -> ()", statuses::reset, Composite),
+    ("_status_snapshot(Tensor status) -> Tensor?", statuses::snapshot, Composite),
+    ("_unread_failures() -> str[]", statuses::unread_failures, Composite),
+    ("_list_capacity(LIST) -> int?", lists::capacity, Composite),
+    ("_list_check(LIST) -> ()", lists::check, Composite),
+    ("_list_freeze(LIST, bool frozen) -> ()", lists::freeze, Composite),
+    ("_list_frozen(LIST) -> bool", lists::frozen, Composite),
+    ("_list_rebuilds(LIST) -> int", lists::rebuilds, Composite),
+    ("_list_reserve(LIST, int pairs) -> ()", lists::reserve, Composite),
+    ("_take_error() -> Dict(str, Any)", failure::take, Composite),
+    ("_diagnose() -> (str report, int problems)", report_diagnosis, Composite),
+    ("_register_nnpops() -> ()", |_, _| register_nnpops(), Composite),
+];
+
+/// The operators that wait for their count.
+const WAITING: [&str; 2] = ["neighbor_pairs(", "neighbor_matrix("];
+
+fn define(space: &str, &(schema, kernel, derivative): &(&str, Kernel, Derivative)) -> Result<()> {
+    const NNPOPS: &str = "Tensor positions, Scalar cutoff, Scalar max_num_neighbors, \
+        Tensor box_vectors, bool checkErrors) -> (Tensor neighbors, Tensor deltas, \
+        Tensor distances, Tensor num_pairs)";
+    let whole = schema
+        .replace("SHARED", &SHARED.join(", "))
+        .replace("SYSTEM", &SHARED[..4].join(", "))
+        .replace("LIST", "__torch__.torch.classes.tch_neighbors.ListState state")
+        .replace("NNPOPS", NNPOPS);
+    let waits = WAITING.iter().any(|start| schema.starts_with(start));
+    bridge::define(space, &whole, kernel, derivative, waits)
+}
+
+/// Makes the `tch_neighbors` operators known to libtorch. Call it before `CModule::load`.
+///
+/// Calling it again, or beside the shared library, does nothing.
+pub fn register() -> Result<()> {
+    static REGISTERED: OnceCell<()> = OnceCell::new();
+    ffi::keep_cuda_linked();
+    let define_all = || {
+        let is_first_copy = !bridge::is_defined("tch_neighbors::neighbor_pairs");
+        // SAFETY: the cell lets one thread in, and nothing is defined before this.
+        unsafe { bridge::open(is_first_copy) }?;
+        OPERATORS.iter().filter(|_| is_first_copy).try_for_each(|row| define("tch_neighbors", row))
+    };
+    REGISTERED.get_or_try_init(define_all).copied()
+}
+
+/// Also provides `neighbors::getNeighborPairs`, so that models saved against NNPOps load unchanged.
+///
+/// If NNPOps itself is already loaded, its operator stays. Do not load NNPOps afterwards: it would
+/// define the name a second time, which libtorch treats as fatal.
+pub fn register_nnpops() -> Result<()> {
+    static REGISTERED: OnceCell<()> = OnceCell::new();
+    register()?;
+    let define_theirs = || match bridge::is_defined("neighbors::getNeighborPairs") {
+        true => Ok(()),
+        false => {
+            define("neighbors", &("getNeighborPairs(NNPOPS", nnpops::get_neighbor_pairs, Composite))
+        }
+    };
+    REGISTERED.get_or_try_init(define_theirs).copied()
+}
+
+fn report_diagnosis(_: Arguments, reply: &mut Reply) -> Result<()> {
+    let diagnosis = diagnose::diagnose();
+    reply.text(&diagnosis.to_string()).count(diagnosis.problems().len());
+    Ok(())
+}

@@ -1,0 +1,147 @@
+//! One tensor argument: what it is, and how to refuse it.
+
+use tch::{Device, Kind, Tensor};
+
+use crate::base::{Error, Result};
+use crate::ffi::runtime::Description;
+use crate::torch::{describe, dtype_name};
+
+pub(crate) struct Argument<'a> {
+    name: &'static str,
+    tensor: &'a Tensor,
+    layout: Description,
+    pub device: Device,
+}
+
+impl<'a> Argument<'a> {
+    pub fn new(name: &'static str, tensor: &'a Tensor) -> Result<Self> {
+        let layout = describe(tensor)?;
+        if !layout.strided {
+            return Err(Error::argument(name, "a dense tensor", "a sparse, nested or wrapped one"));
+        }
+        let device = match layout {
+            Description { on_cpu: true, .. } => Device::Cpu,
+            Description { on_cuda: true, .. } => Device::Cuda(layout.device_index as usize),
+            _ => {
+                return Err(Error::argument(name, "a CPU or CUDA tensor", "one on another device"));
+            }
+        };
+        Ok(Self { name, tensor, layout, device })
+    }
+
+    /// Empty for more than three dimensions, which no argument has.
+    pub fn shape(&self) -> &[i64] {
+        self.layout.sizes.get(..self.layout.dimensions as usize).unwrap_or(&[])
+    }
+
+    pub fn wants_gradient(&self) -> bool {
+        self.layout.wants_gradient
+    }
+
+    fn kind(&self) -> Option<Kind> {
+        kind_of(self.layout.scalar_type.into())
+    }
+
+    /// The type to compute in.
+    pub fn float_kind(&self) -> Result<Kind> {
+        match self.kind() {
+            Some(Kind::Double) => Ok(Kind::Double),
+            Some(Kind::Float | Kind::Half | Kind::BFloat16) => Ok(Kind::Float),
+            _ => Err(self.wrong_dtype("float64, float32, float16 or bfloat16")),
+        }
+    }
+
+    pub fn index_kind(&self) -> Result<Kind> {
+        let kind = self.kind().filter(|kind| matches!(kind, Kind::Int | Kind::Int64));
+        kind.ok_or_else(|| self.wrong_dtype("int64 or int32"))
+    }
+
+    pub fn require_bool(&self) -> Result<()> {
+        if self.kind() == Some(Kind::Bool) { Ok(()) } else { Err(self.wrong_dtype("bool")) }
+    }
+
+    pub fn require_shape(&self, shape: &[i64]) -> Result<()> {
+        if self.shape() == shape { Ok(()) } else { Err(self.wrong_shape(&format!("{shape:?}"))) }
+    }
+
+    pub fn require_device(&self, device: Device) -> Result<()> {
+        if self.device == device {
+            return Ok(());
+        }
+        let expected = format!("a tensor on {}, beside the positions", device_name(device));
+        Err(Error::argument(self.name, expected, format!("one on {}", device_name(self.device))))
+    }
+
+    pub fn require_host_or(&self, device: Device) -> Result<()> {
+        if self.device == Device::Cpu { Ok(()) } else { self.require_device(device) }
+    }
+
+    pub fn wrong_shape(&self, expected: &str) -> Error {
+        Error::argument(self.name, format!("shape {expected}"), format!("{:?}", self.tensor.size()))
+    }
+
+    fn wrong_dtype(&self, expected: &'static str) -> Error {
+        Error::InvalidDtype {
+            argument: self.name,
+            expected,
+            got: dtype_name(self.layout.scalar_type),
+        }
+    }
+
+    /// One bool or index for each atom, beside the positions.
+    pub fn per_atom(&self, kind: Kind, atoms: i64, device: Device) -> Result<Tensor> {
+        if kind == Kind::Bool {
+            self.require_bool()?
+        } else {
+            _ = self.index_kind()?
+        }
+        self.require_device(device)?;
+        self.require_shape(&[atoms])?;
+        self.plain(kind)
+    }
+
+    /// The values, contiguous and of type `kind`. Copies only if it must.
+    pub fn plain(&self, kind: Kind) -> Result<Tensor> {
+        if self.layout.plain && self.kind() == Some(kind) {
+            return Ok(self.tensor.shallow_clone());
+        }
+        let mut copy = Tensor::f_empty(self.shape(), (kind, self.device))?;
+        copy.f_copy_(&self.tensor.f_detach()?)?;
+        Ok(copy)
+    }
+}
+
+/// `None` for a dtype that no argument may have; tch panics on some of those.
+pub(crate) fn kind_of(scalar_type: i64) -> Option<Kind> {
+    Some(match scalar_type {
+        3 => Kind::Int,
+        4 => Kind::Int64,
+        5 => Kind::Half,
+        6 => Kind::Float,
+        7 => Kind::Double,
+        11 => Kind::Bool,
+        15 => Kind::BFloat16,
+        _ => return None,
+    })
+}
+
+fn device_name(device: Device) -> String {
+    match device {
+        Device::Cuda(index) => format!("cuda:{index}"),
+        _ => "cpu".into(),
+    }
+}
+
+/// The memory of a host tensor, as rows of type `R`.
+///
+/// # Safety
+/// `tensor` is contiguous and on the CPU, holds at least `rows` values of `R`, and is not written
+/// to while the slice lives. For an input that is the rule of every torch operator: its caller
+/// must not write to it during the call, and we never do.
+pub(crate) unsafe fn host_rows<R>(tensor: &Tensor, rows: usize) -> &[R] {
+    if rows == 0 {
+        return &[];
+    }
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(tensor.data_ptr().cast(), rows) }
+}

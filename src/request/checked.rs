@@ -1,0 +1,194 @@
+//! A system and its options, checked once and in the form that both backends read.
+
+use tch::{Device, Kind, Tensor};
+
+use super::argument::Argument;
+use super::declared::{Inputs, Options, System, picks_in_rows, selects_pairs};
+use super::lattices::Lattices;
+use super::pbc::Pbc;
+use crate::base::limits::{CUTOFFS, MAX_ATOMS, MAX_NEIGHBORS, MAX_PAIRS};
+use crate::base::{Error, Limit, Result};
+use crate::ffi::kernels::Format;
+use crate::geometry::{Real, squared_threshold};
+use crate::torch::is_deterministic;
+
+pub(crate) struct Request {
+    pub options: Options,
+    pub inputs: Inputs,
+    pub format: Format,
+    /// A list's capacity or a matrix's width; `None` to count first.
+    pub size: Option<usize>,
+    pub device: Device,
+    /// Of the positions and of the float outputs.
+    pub kind: Kind,
+    pub atoms: usize,
+    /// The systems that the cell and the pbc each have a row for; `None` when one serves all.
+    pub cell_rows: Option<usize>,
+    pub pbc_rows: Option<usize>,
+    /// The periodic axes, unless there is a pbc tensor.
+    axes: [bool; 3],
+    /// The rows of `type_cutoffs`, and the most that an entry may be: the cutoff, or its float32
+    /// rounding if that is what the table can hold.
+    pub type_count: usize,
+    pub max_type_cutoff: f64,
+    /// A pair has only the image that NNPOps would give it, and is listed at the cutoff too.
+    pub minimum_image: bool,
+    /// On overflow, keep the pairs that fit instead of failing. Rows cannot be cut short.
+    pub truncate: bool,
+    pub positions_want_gradient: bool,
+    pub cell_wants_gradient: bool,
+}
+
+impl Request {
+    pub fn new(system: &System, options: &Options) -> Result<Self> {
+        check_numbers(options)?;
+        let positions = Argument::new("positions", system.positions)?;
+        let (kind, device) = (positions.float_kind()?, positions.device);
+        let &[atoms, 3] = positions.shape() else {
+            return Err(positions.wrong_shape("[atoms, 3]"));
+        };
+        if atoms as usize > MAX_ATOMS {
+            return Err(Limit::Atoms.into());
+        }
+        let inputs = Inputs::new(system, &positions)?;
+        let rows = |table: Option<&Tensor>, dimensions| {
+            table.filter(|table| table.dim() == dimensions).map(|table| table.size()[0] as usize)
+        };
+        let by_rows =
+            options.sorted || picks_in_rows(options, &inputs).is_some() || is_deterministic();
+        let is_single = system.type_cutoffs.is_some_and(|table| table.kind() != Kind::Double);
+        let rounded = if is_single { f64::from(options.cutoff as f32) } else { 0.0 };
+        let cell = system.cell.map(|cell| Argument::new("cell", cell)).transpose()?;
+        let request = Self {
+            options: options.clone(),
+            format: if by_rows { Format::Sorted } else { Format::Unordered },
+            size: options.capacity,
+            device,
+            kind,
+            atoms: atoms as usize,
+            cell_rows: rows(inputs.cell.as_ref(), 3),
+            pbc_rows: rows(inputs.pbc.as_ref(), 2),
+            axes: match system.pbc {
+                Some(Pbc::Axes(axes)) => axes,
+                _ => [cell.is_some(); 3],
+            },
+            type_count: rows(inputs.type_cutoffs.as_ref(), 2).unwrap_or(0),
+            max_type_cutoff: options.cutoff.max(rounded),
+            minimum_image: false,
+            truncate: false,
+            positions_want_gradient: positions.wants_gradient(),
+            cell_wants_gradient: cell.as_ref().is_some_and(Argument::wants_gradient),
+            inputs,
+        };
+        request.check_together().map(|()| request)
+    }
+
+    pub fn for_matrix(system: &System, options: &Options, width: Option<usize>) -> Result<Self> {
+        if let Some(capacity) = options.capacity {
+            let expected = "none for a matrix, which has a width";
+            return Err(Error::argument("capacity", expected, capacity));
+        }
+        let request = Self::new(system, &options.clone().full(true))?;
+        match width {
+            Some(width) if width > i32::MAX as usize || width * request.atoms > MAX_PAIRS => {
+                Err(Error::argument("width", format!("at most {MAX_PAIRS} slots in all"), width))
+            }
+            _ => Ok(Self { format: Format::Matrix, size: width, ..request }),
+        }
+    }
+
+    fn check_together(&self) -> Result<()> {
+        let refuse = |name, expected: &str, got: &str| Err(Error::argument(name, expected, got));
+        let inputs = &self.inputs;
+        if let Some(name) = picks_in_rows(&self.options, inputs).filter(|_| !self.options.full) {
+            return refuse(name, "a full list, whose rows it selects in", "a half list");
+        }
+        match (&inputs.types, &inputs.type_cutoffs) {
+            (Some(_), None) => return refuse("type_cutoffs", "a table for the types", "none"),
+            (None, Some(_)) => return refuse("types", "types for type_cutoffs", "none"),
+            _ => {}
+        }
+        if inputs.cell.is_none() && self.lattices().any_is_periodic() {
+            return refuse("cell", "a cell, since pbc has a periodic axis", "none");
+        }
+        match (self.cell_rows, self.pbc_rows, self.systems()) {
+            (Some(cells), Some(rows), _) if cells != rows => {
+                refuse("pbc", &format!("{cells} rows, one for each cell"), &rows.to_string())
+            }
+            (.., Some(systems)) if systems != 1 && inputs.batch.is_none() => {
+                let expected = format!("a batch index, since cell or pbc has {systems} systems");
+                refuse("batch", &expected, "none")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn lattices(&self) -> Lattices<'_> {
+        Lattices::new(&self.inputs, self.axes)
+    }
+
+    /// The number of systems, when the cell or pbc is given for each.
+    pub fn systems(&self) -> Option<usize> {
+        self.cell_rows.or(self.pbc_rows)
+    }
+
+    /// The slots of the outputs, given the size asked for or found.
+    pub fn slots(&self, size: usize) -> usize {
+        if self.format == Format::Matrix { size * self.atoms } else { size }
+    }
+
+    /// Whether a pair within the cutoff may still be refused.
+    pub fn tests_each_pair(&self) -> bool {
+        self.minimum_image || selects_pairs(&self.options, &self.inputs)
+    }
+
+    /// Why the list has no `reverse`.
+    pub fn obstacle_to_reverse(&self) -> Option<&'static str> {
+        picks_in_rows(&self.options, &self.inputs)
+            .or((!self.options.full).then_some("a half list"))
+            .or((!self.options.sorted).then_some("an unsorted list"))
+    }
+
+    /// The cell's gradient needs the shifts even if the caller does not.
+    pub fn wants_shifts(&self) -> bool {
+        self.options.shifts || self.cell_wants_gradient
+    }
+
+    /// A pair is listed when its squared distance is below this.
+    pub fn threshold<T: Real>(&self) -> T {
+        let cutoff = T::of(self.options.cutoff);
+        squared_threshold(if self.minimum_image { cutoff.next_up() } else { cutoff })
+    }
+
+    pub fn bytes_per_pair(&self) -> usize {
+        2 * self.options.index_dtype.elt_size_in_bytes()
+            + 4 * self.kind.elt_size_in_bytes()
+            + if self.wants_shifts() { 12 } else { 0 }
+    }
+}
+
+fn check_numbers(options: &Options) -> Result<()> {
+    if !CUTOFFS.contains(&options.cutoff) {
+        let expected = format!("a number from {:e} to {:e}", CUTOFFS.start(), CUTOFFS.end());
+        return Err(Error::argument("cutoff", expected, format!("{:?}", options.cutoff)));
+    }
+    if !(0.0..=options.cutoff).contains(&options.min_cutoff) {
+        return Err(Error::argument(
+            "min_cutoff",
+            "a number from 0 to the cutoff",
+            options.min_cutoff,
+        ));
+    }
+    if let Some(capacity) = options.capacity.filter(|&capacity| capacity > MAX_PAIRS) {
+        return Err(Error::argument("capacity", format!("0 to {MAX_PAIRS}"), capacity));
+    }
+    if let Some(most) = options.max_neighbors.filter(|&most| most > MAX_NEIGHBORS) {
+        return Err(Error::argument("max_neighbors", format!("0 to {MAX_NEIGHBORS}"), most));
+    }
+    if !matches!(options.index_dtype, Kind::Int | Kind::Int64) {
+        let got = format!("{:?}", options.index_dtype);
+        let (argument, expected) = ("index_dtype", "int32 or int64");
+        return Err(Error::InvalidDtype { argument, expected, got });
+    }
+    Ok(())
+}

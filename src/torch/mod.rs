@@ -1,0 +1,8 @@
+//! Safe access to what tch lacks.
+
+mod state;
+mod storage;
+
+pub use state::use_deterministic_algorithms;
+pub(crate) use state::{describe, dtype_name, is_deterministic, version, warn};
+pub(crate) use storage::WeakStorage;
