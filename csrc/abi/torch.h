@@ -234,11 +234,18 @@ extern const char *tchn_torch_version();
 
 extern const void *tchn_storage_identity(const at::Tensor *tensor);
 
-extern void *tchn_weak_storage_new(const at::Tensor *tensor);
+extern void *tchn_watch_new(const at::Tensor *tensor);
 
-extern bool tchn_weak_storage_expired(const void *weak);
+extern bool tchn_watch_expired(const void *watch);
 
-extern void tchn_weak_storage_free(void *weak);
+extern bool tchn_watch_unwritten(const void *watch, const at::Tensor *alias);
+
+extern void tchn_watch_free(void *watch);
+
+/// Null if inference mode is off already.
+extern void *tchn_leave_inference_mode();
+
+extern void tchn_restore_inference_mode(void *guard);
 
 extern const void *tchn_torch_cuda_anchor();
 

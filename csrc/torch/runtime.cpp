@@ -2,13 +2,19 @@
 #include <ATen/Context.h>
 #include <ATen/core/Tensor.h>
 #include <c10/core/GradMode.h>
+#include <c10/core/InferenceMode.h>
 #include <torch/version.h>
 
 #include "abi/guarded.h"
 #include "abi/torch.h"
 
 using namespace tchn;
-using WeakStorage = c10::weak_intrusive_ptr<c10::StorageImpl>;
+
+struct Watch {
+    c10::weak_intrusive_ptr<c10::StorageImpl> storage;
+    c10::VariableVersion counter;
+    int64_t version;
+};
 
 // Tensors that stand in for others, and have no memory to read.
 constexpr c10::DispatchKeySet kWrappers({c10::DispatchKey::Python, c10::DispatchKey::Functionalize,
@@ -67,14 +73,32 @@ const void* tchn::tchn_storage_identity(const at::Tensor* tensor) {
     return tensor->storage().unsafeGetStorageImpl();
 }
 
-void* tchn::tchn_weak_storage_new(const at::Tensor* tensor) {
-    return new WeakStorage(tensor->storage().getWeakStorageImpl());
+void* tchn::tchn_watch_new(const at::Tensor* tensor) {
+    const c10::VariableVersion& counter = tensor->unsafeGetTensorImpl()->version_counter();
+    return new Watch{tensor->storage().getWeakStorageImpl(), counter,
+                     counter.enabled() ? int64_t{counter.current_version()} : -1};
 }
 
-bool tchn::tchn_weak_storage_expired(const void* weak) {
-    return static_cast<const WeakStorage*>(weak)->expired();
+bool tchn::tchn_watch_expired(const void* watch) {
+    return static_cast<const Watch*>(watch)->storage.expired();
 }
 
-void tchn::tchn_weak_storage_free(void* weak) {
-    delete static_cast<WeakStorage*>(weak);
+// An alias that was made below autograd counts its writes by itself.
+bool tchn::tchn_watch_unwritten(const void* handle, const at::Tensor* alias) {
+    const Watch& watch = *static_cast<const Watch*>(handle);
+    const c10::VariableVersion& counter = alias->unsafeGetTensorImpl()->version_counter();
+    return watch.counter.enabled() && watch.counter.current_version() == watch.version &&
+           counter.enabled() && counter.current_version() <= watch.version;
+}
+
+void tchn::tchn_watch_free(void* watch) {
+    delete static_cast<Watch*>(watch);
+}
+
+void* tchn::tchn_leave_inference_mode() {
+    return c10::InferenceMode::is_enabled() ? new c10::InferenceMode(false) : nullptr;
+}
+
+void tchn::tchn_restore_inference_mode(void* guard) {
+    delete static_cast<c10::InferenceMode*>(guard);
 }

@@ -9,6 +9,7 @@ from torch.library import register_fake
 
 from ._calls import CELL_LIST, EXACT_MATRIX, EXACT_PAIRS, PADDED_MATRIX, PADDED_PAIRS, Operator
 from ._declared import cells_layout, matrix_layout, pairs_layout
+from ._inductor import protect_status
 
 STATUS_WORDS = 4
 
@@ -50,6 +51,7 @@ def _cell_results(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _search(operator: Operator, *values: Any) -> list[Tensor]:
+    protect_status(operator)
     declared = operator._schema.arguments
     given = {argument.name: argument.default_value for argument in declared}
     given.update(zip(given, values, strict=False))

@@ -130,3 +130,73 @@ def test_capturing_without_a_capacity_is_refused(cuda):
 def test_only_a_tensor_can_be_watched():
     with pytest.raises(TypeError, match="tensor: expected"):
         tn.NeighborStatus(None)
+
+
+def fine(device):
+    return tn.neighbor_pairs(on_x([0, 1], device), 5, capacity=2)
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+@pytest.mark.parametrize(
+    "overwrite",
+    [
+        lambda own, failed: own.copy_(failed),
+        lambda own, failed: own[:3].copy_(failed[:3]),
+        lambda own, failed: torch.maximum(own, failed, out=own),
+    ],
+)
+def test_an_overwritten_status_never_checks_as_fine(device, mode, overwrite):
+    with mode():
+        status = fine(device).status
+        status.check()
+        overwrite(status.tensor, overflow(device).status.tensor)
+        for watcher in (status, tn.NeighborStatus(status.tensor.detach())):
+            with pytest.raises(tn.TooManyPairs, match="required 6"):
+                watcher.check()
+        with pytest.raises(tn.TooManyPairs):
+            any(status.poll() for _ in range(10**6))
+
+
+def test_wiping_a_status_hides_no_failure(device):
+    found = overflow(device)
+    found.status.tensor.zero_()
+    with pytest.raises(tn.TooManyPairs):
+        tuple(found)
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.float64])
+def test_a_status_of_another_type_is_refused(device, dtype):
+    found = overflow(device)
+    status = found.status.tensor.to(dtype)
+    with pytest.raises(TypeError, match="status: expected int64"):
+        tn.NeighborStatus(status).check()
+    with pytest.raises(TypeError, match="status: expected int64"):
+        torch.ops.tch_neighbors.reverse_pairs(found.defer()[0][0], status)
+
+
+@pytest.mark.slow
+def test_the_compiled_maximum_of_statuses_holds_the_fault(device):
+    from torch._inductor.utils import run_and_get_code
+
+    @torch.compile(fullgraph=True)
+    def both(positions):
+        first, second = (tn.neighbor_pairs(positions, 5, capacity=slots) for slots in (9, 2))
+        return torch.maximum(first.status.tensor, second.status.tensor)
+
+    with torch._inductor.config.patch(fx_graph_cache=False):
+        status, code = run_and_get_code(both, on_x([0, 1, 2], device))
+    # On the CPU the contents are read in any case, so only this shows what a GPU relies on.
+    assert "# reuse" not in code[0]
+    with pytest.raises(tn.TooManyPairs, match="required 3"):
+        tn.NeighborStatus(status).check()
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_a_returned_status_is_checked_without_waiting_for_the_stream(cuda, mode):
+    search = torch.jit.script(tn.scriptable.NeighborSearch(2.0, capacity=2, check=False))
+    with mode():
+        status = search(on_x([0, 1], cuda)).status
+        torch.cuda._sleep(1_000_000_000)
+        tn.NeighborStatus(status).check()
+    assert not torch.cuda.current_stream().query()
+    torch.cuda.synchronize()

@@ -12,7 +12,7 @@ pub(crate) fn reverse_slots(pairs: &Tensor, status: &Tensor) -> Result<Tensor> {
     let argument = Argument::new("pairs", pairs)?;
     argument.index_kind()?;
     let &[2, slots] = argument.shape() else { return Err(argument.wrong_shape("[2, slots]")) };
-    Argument::new("status", status)?.require_shape(&[Report::WORDS])?;
+    Argument::status(status)?.require_device(argument.device)?;
 
     let own = Tensor::f_arange(slots, (Kind::Int64, argument.device))?;
     let failed = status.f_select(0, 0)?.f_ne(0)?;

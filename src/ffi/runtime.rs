@@ -32,7 +32,11 @@ unsafe extern "C" {
     pub safe fn tchn_torch_cuda_version() -> c_long;
     pub safe fn tchn_torch_version() -> *const c_char;
     pub fn tchn_storage_identity(tensor: *const C_tensor) -> *const c_void;
-    pub fn tchn_weak_storage_new(tensor: *const C_tensor) -> *mut c_void;
-    pub fn tchn_weak_storage_expired(weak: *const c_void) -> bool;
-    pub fn tchn_weak_storage_free(weak: *mut c_void);
+    pub fn tchn_watch_new(tensor: *const C_tensor) -> *mut c_void;
+    pub fn tchn_watch_expired(watch: *const c_void) -> bool;
+    pub fn tchn_watch_unwritten(watch: *const c_void, alias: *const C_tensor) -> bool;
+    pub fn tchn_watch_free(watch: *mut c_void);
+    /// Null if inference mode is off already.
+    pub safe fn tchn_leave_inference_mode() -> *mut c_void;
+    pub fn tchn_restore_inference_mode(guard: *mut c_void);
 }

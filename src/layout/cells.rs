@@ -4,6 +4,7 @@ use tch::{Kind, Tensor};
 
 use crate::base::{Report, Result};
 use crate::request::Request;
+use crate::torch::with_counted_writes;
 
 /// What a bin's `y`, its `z` and the system are multiplied by in a cell's number.
 const CELL_STRIDES: [i64; 3] = [19_349_663, 83_492_791, 73_856_093];
@@ -43,7 +44,7 @@ impl BinTables {
         Ok(Self {
             places: zeros(&[2, request.atoms as i64, 3], Kind::Int)?,
             grids: zeros(&[request.systems().unwrap_or(1) as i64, 5, 3], Kind::Int)?,
-            status: zeros(&[Report::WORDS], Kind::Int64)?,
+            status: with_counted_writes(|| zeros(&[Report::WORDS], Kind::Int64))?,
         })
     }
 

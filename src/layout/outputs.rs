@@ -4,6 +4,7 @@ use tch::{Kind, TchError, Tensor};
 
 use crate::base::{Report, Result};
 use crate::request::{Format, Request};
+use crate::torch::with_counted_writes;
 
 /// Every output of a search, over `P` slots: first the pairs, then any padding.
 ///
@@ -91,6 +92,6 @@ impl Frame {
             Format::Matrix => Some(make([request.atoms as i64])?),
             Format::Unordered | Format::Bins => None,
         };
-        Ok(Self { status: make([Report::WORDS])?, rows })
+        Ok(Self { status: with_counted_writes(|| make([Report::WORDS]))?, rows })
     }
 }

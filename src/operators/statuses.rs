@@ -2,14 +2,15 @@
 
 use super::values::{Arguments, Reply};
 use crate::base::Result;
-use crate::status::{NeighborStatus, flush_unread};
+use crate::status::{NeighborStatus, Watched, flush_unread};
+use crate::torch::with_counted_writes;
 
-fn status(arguments: Arguments, place: usize) -> Result<NeighborStatus> {
-    NeighborStatus::watch(arguments.required(place, "status")?)
+fn watched(arguments: Arguments, place: usize) -> Result<Watched> {
+    Watched::of(arguments.required(place, "status")?)
 }
 
 pub(super) fn checked(arguments: Arguments, reply: &mut Reply) -> Result<()> {
-    status(arguments, 1)?.check()?;
+    watched(arguments, 1)?.statuses().try_for_each(NeighborStatus::check)?;
     let value = arguments.required(0, "value")?;
     let mut copy = value.f_empty_like()?;
     copy.f_copy_(value)?;
@@ -19,26 +20,32 @@ pub(super) fn checked(arguments: Arguments, reply: &mut Reply) -> Result<()> {
 
 /// Answers whether the outcome is fine for good.
 pub(super) fn check(arguments: Arguments, reply: &mut Reply) -> Result<()> {
-    let status = status(arguments, 0)?;
-    status.check().map(|()| reply.bool(status.is_bound() && status.is_settled()))
+    let watched = watched(arguments, 0)?;
+    watched.statuses().try_for_each(NeighborStatus::check)?;
+    reply.bool(watched.contents.is_none() && watched.statuses().all(NeighborStatus::is_settled));
+    Ok(())
 }
 
 /// Answers false while the outcome is pending.
 pub(super) fn poll(arguments: Arguments, reply: &mut Reply) -> Result<()> {
-    reply.bool(status(arguments, 0)?.poll()?.is_ready());
+    let mut is_ready = true;
+    for status in watched(arguments, 0)?.statuses() {
+        is_ready &= status.poll()?.is_ready();
+    }
+    reply.bool(is_ready);
     Ok(())
 }
 
 pub(super) fn reset(arguments: Arguments, _: &mut Reply) -> Result<()> {
-    status(arguments, 0)?.reset()
+    watched(arguments, 0)?.statuses().try_for_each(NeighborStatus::reset)
 }
 
-/// For a copy of a status, a tensor that stands for its contents at this point of the stream.
+/// Unless the tensor is a search's own, one that stands for its contents as they are now.
 pub(super) fn snapshot(arguments: Arguments, reply: &mut Reply) -> Result<()> {
-    let status = status(arguments, 0)?;
-    if !status.is_bound() {
-        let snapshot = arguments.required(0, "status")?.f_alias_copy()?;
-        status.bind(&snapshot);
+    if let Some(contents) = watched(arguments, 0)?.contents {
+        let status = arguments.required(0, "status")?;
+        let snapshot = with_counted_writes(|| status.f_alias_copy())?;
+        contents.bind(&snapshot);
         reply.tensors([&snapshot]);
     }
     Ok(())

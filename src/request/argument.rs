@@ -2,7 +2,7 @@
 
 use tch::{Device, Kind, Tensor};
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Report, Result};
 use crate::ffi::runtime::Description;
 use crate::torch::{describe, dtype_name};
 
@@ -27,6 +27,19 @@ impl<'a> Argument<'a> {
             }
         };
         Ok(Self { name, tensor, layout, device })
+    }
+
+    /// A narrower type has lost the fault's kind, and would pass for fine.
+    pub fn status(tensor: &'a Tensor) -> Result<Self> {
+        let status = Self::new("status", tensor)?;
+        if status.kind() != Some(Kind::Int64) {
+            return Err(status.wrong_dtype("int64"));
+        }
+        status.require_shape(&[Report::WORDS]).map(|()| status)
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.layout.plain
     }
 
     /// Empty for more than three dimensions, which no argument has.

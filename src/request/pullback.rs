@@ -57,6 +57,7 @@ impl Pullback<&Tensor> {
         let optional = |name, tensor: Option<&Tensor>, shape: &[i64], kind| {
             tensor.map(|tensor| plain(name, tensor, shape, kind)).transpose()
         };
+        Argument::status(self.status)?;
         let job = Pullback {
             grad_deltas: optional("grad_deltas", self.grad_deltas, &[slots, 3], kind)?,
             grad_distances: optional("grad_distances", self.grad_distances, &[slots], kind)?,

@@ -8,4 +8,5 @@ mod unread;
 mod warning;
 
 pub use handle::NeighborStatus;
+pub(crate) use tensor::Watched;
 pub(crate) use unread::{flush_unread, warn_of_unread};

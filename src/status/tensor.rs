@@ -1,49 +1,67 @@
 //! Statuses that travel as tensors, the only form that every compiler of models lets through.
 
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use super::handle::NeighborStatus;
 use super::registry::registry;
-use crate::base::{Report, Result};
+use crate::base::{Error, Report, Result};
 use crate::cuda::{self, Queue};
 use crate::request::{Argument, host_rows};
 use crate::torch::WeakStorage;
+
+/// What a status tensor stands for.
+pub(crate) struct Watched {
+    /// The search that made its storage, if any.
+    pub search: Option<NeighborStatus>,
+    /// Its contents at this point of the stream, unless they are known to be the search's.
+    pub contents: Option<NeighborStatus>,
+}
+
+impl Watched {
+    pub fn of(status: &Tensor) -> Result<Self> {
+        let argument = Argument::status(status)?;
+        // SAFETY: an `Argument` has a storage.
+        let identity = unsafe { WeakStorage::identity(status) };
+        let state = registry().bound.get(&identity).cloned();
+        let search = state.map(NeighborStatus::holding);
+        let contents = if argument.device == Device::Cpu {
+            // SAFETY: four contiguous int64 on the CPU, which are copied at once.
+            let report = unsafe { host_rows::<Report>(&argument.plain(Kind::Int64)?, 1)[0] };
+            let own = search.as_ref().and_then(|search| search.state.glance());
+            (own.map(Report::words) != Some(report.words())).then(|| NeighborStatus::known(report))
+        } else {
+            // Reading would wait for the stream, so torch's count of writes has to tell.
+            let storage = search.as_ref().and_then(|search| search.state.tensor.get());
+            let is_own = argument.is_plain() && storage.is_some_and(|own| own.is_unwritten(status));
+            let read = |queue| {
+                NeighborStatus::queued(
+                    cuda::publish(&argument.plain(Kind::Int64)?, &queue)?,
+                    &queue,
+                )
+            };
+            if is_own { None } else { Queue::on(argument.device)?.map(read).transpose()? }
+        };
+        Ok(Self { search, contents })
+    }
+
+    /// A fault in either one is the tensor's.
+    pub fn statuses(&self) -> impl Iterator<Item = &NeighborStatus> {
+        self.search.iter().chain(&self.contents)
+    }
+}
 
 impl NeighborStatus {
     /// The status behind a status tensor that an operator returned, as from a TorchScript model.
     /// Never waits, and may be called during or after graph capture.
     ///
-    /// A copy of the tensor works too, but is read at this point of the stream, and only once
-    /// unless this call is captured.
+    /// A copy of the tensor works too, as does one that has been written to. Those are read at
+    /// this point of the stream, and only once unless this call is captured.
     pub fn watch(status: &Tensor) -> Result<Self> {
-        if let Some(bound) = Self::bound_to(status)? {
-            return Ok(bound);
-        }
-        let argument = Argument::new("status", status)?;
-        let words = argument.plain(Kind::Int64)?;
-        let Some(queue) = Queue::on(argument.device)? else {
-            // SAFETY: four contiguous int64 on the CPU.
-            return Ok(Self::known(unsafe { host_rows::<Report>(&words, 1) }[0]));
-        };
-        Self::queued(cuda::publish(&words, &queue)?, &queue)
+        let Watched { search, contents } = Watched::of(status)?;
+        contents.or(search).ok_or_else(|| Error::argument("status", "a status tensor", "another"))
     }
 
-    /// The status that a status tensor stands for, unless the tensor is a copy.
-    fn bound_to(status: &Tensor) -> Result<Option<Self>> {
-        let argument = Argument::new("status", status)?;
-        argument.index_kind()?;
-        argument.require_shape(&[Report::WORDS])?;
-        // SAFETY: an `Argument` has a storage.
-        let identity = unsafe { WeakStorage::identity(status) };
-        Ok(registry().bound.get(&identity).cloned().map(Self::holding))
-    }
-
-    /// Whether some tensor stands for this status.
-    pub(crate) fn is_bound(&self) -> bool {
-        self.state.tensor.get().is_some()
-    }
-
-    /// Makes `tensor`, a status tensor that nothing else will write, stand for this status.
+    /// Makes `tensor`, a status tensor, stand for this status until it is written to.
     pub(crate) fn bind(&self, tensor: &Tensor) {
         // SAFETY: a search's status tensor has a storage.
         let (identity, weak) = unsafe { (WeakStorage::identity(tensor), WeakStorage::new(tensor)) };

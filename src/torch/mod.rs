@@ -5,4 +5,4 @@ mod storage;
 
 pub use state::use_deterministic_algorithms;
 pub(crate) use state::{describe, dtype_name, is_deterministic, version, warn};
-pub(crate) use storage::WeakStorage;
+pub(crate) use storage::{WeakStorage, with_counted_writes};

@@ -98,12 +98,15 @@ fn a_saved_list_keeps_its_skin_and_grows(variant: Variant) {
 fn the_host_can_watch_a_returned_status(variant: Variant) {
     let model = load(MODEL, variant.device);
     let (energy, forces, status) = run(&model, &three_pairs(variant), Some(2), false).unwrap();
+    let failed = status.copy();
     for tensor in [status.copy(), status.to(Device::Cpu), status] {
         assert_eq!(NeighborStatus::watch(&tensor).unwrap().check(), Err(OVERFLOW));
     }
     assert!(energy.double_value(&[]).is_nan() && forces.double_value(&[0, 0]).is_nan());
-    let (.., status) = run(&model, &one_pair(variant), Some(2), false).unwrap();
+    let (.., mut status) = run(&model, &one_pair(variant), Some(2), false).unwrap();
     assert_eq!(NeighborStatus::watch(&status).unwrap().check(), Ok(()));
+    status.copy_(&failed);
+    assert_eq!(NeighborStatus::watch(&status).unwrap().check(), Err(OVERFLOW));
 }
 
 fn the_host_can_watch_a_status_under_replay() {
