@@ -18,6 +18,13 @@ def _unknown_size() -> Any:
     return torch.library.get_ctx().new_dynamic_size()
 
 
+def _require_values(first: Tensor, **others: Any) -> None:
+    """One meta tensor sends a call here, where real ones would get uninitialised results."""
+    for name, value in others.items():
+        if isinstance(value, Tensor) and value.is_meta and not first.is_meta:
+            raise ValueError(f"{name}: expected a tensor on {first.device}, got a meta one")
+
+
 def _list_results(given: dict[str, Any], slots: tuple[Any, ...]) -> dict[str, Any]:
     """`slots` is `(P,)` for a list and `(atoms, K)` for a matrix."""
     atoms = given["positions"].shape[0]
@@ -56,6 +63,7 @@ def _search(operator: Operator, *values: Any) -> list[Tensor]:
     given = {argument.name: argument.default_value for argument in declared}
     given.update(zip(given, values, strict=False))
     positions = given["positions"]
+    _require_values(positions, **given)
     atoms = positions.shape[0]
     if operator is CELL_LIST:
         layout, results = cells_layout(), _cell_results(given)
@@ -78,11 +86,13 @@ for _operator in (EXACT_PAIRS, PADDED_PAIRS, EXACT_MATRIX, PADDED_MATRIX, CELL_L
 
 @register_fake("tch_neighbors::reverse_pairs")
 def _reverse_pairs(pairs: Tensor, status: Tensor) -> Tensor:
+    _require_values(pairs, status=status)
     return pairs.new_empty(pairs.shape[1:], dtype=torch.int64)
 
 
 @register_fake("tch_neighbors::checked")
 def _checked(value: Tensor, status: Tensor) -> Tensor:
+    _require_values(value, status=status)
     return value.clone()
 
 
@@ -99,4 +109,5 @@ def _pair_gradients(
     atoms: int,
     cells: int,
 ) -> tuple[Tensor, Tensor]:
+    _require_values(distances, **locals())
     return distances.new_empty((atoms, 3)), distances.new_empty((cells, 3, 3))

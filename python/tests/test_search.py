@@ -92,6 +92,8 @@ def test_no_pair_crosses_systems(device):
         ({"capacity": 2.5}, TypeError, "capacity.*float"),
         ({"cell": [1, 2, 3]}, ValueError, r"cell: .*got \[3\]"),
         ({"cell": [[1, 2, 3], [1]]}, ValueError, "cell: "),
+        ({"cell": torch.eye(3, device="meta")}, ValueError, "cell: .*meta"),
+        ({"batch": torch.zeros(4, device="meta").long()}, ValueError, "batch: .*meta"),
         ({"cell": "cube"}, TypeError, "cell: "),
         ({"pbc": True}, ValueError, "cell: "),
         ({"cell": CUBE, "pbc": [True, True]}, ValueError, "pbc: "),

@@ -200,3 +200,8 @@ def test_a_returned_status_is_checked_without_waiting_for_the_stream(cuda, mode)
         tn.NeighborStatus(status).check()
     assert not torch.cuda.current_stream().query()
     torch.cuda.synchronize()
+
+
+def test_a_meta_status_checks_no_real_value():
+    with pytest.raises(ValueError, match=r"status: .*meta"):
+        torch.ops.tch_neighbors.checked(torch.ones(1), fine("cpu").status.tensor.to("meta"))
