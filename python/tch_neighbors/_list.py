@@ -62,7 +62,8 @@ class NeighborList(RepeatedSearch):
     def run(self, step: Callable[[Outputs], T], positions: Tensor, **system: ArrayLike) -> T:
         """Queues `step` behind the search and only then checks; on overflow, repeats both.
 
-        A step that is repeated has seen NaN, so it should change nothing outside itself.
+        A step that is repeated has seen NaN, so it should change nothing outside itself. What it
+        raised then is dropped, and any other fault of the search comes before its own error.
         """
         return self._run(step, NeighborStatus.check, positions, system)
 
@@ -75,13 +76,25 @@ class NeighborList(RepeatedSearch):
     ) -> T:
         while True:
             outputs, status = self(positions, **system).defer_all()
-            result = step(outputs)
             try:
-                check(status)
-                return result
-            except TooManyPairs:
-                if self._frozen:
+                result = step(outputs)
+            except Exception:
+                # The NaN of a failed search may be what upset the step.
+                if self._stands(check, status):
                     raise
+            else:
+                if self._stands(check, status):
+                    return result
+
+    def _stands(self, check: Callable[[NeighborStatus], None], status: NeighborStatus) -> bool:
+        """False for a search that is to be repeated."""
+        try:
+            check(status)
+        except TooManyPairs:
+            if self._frozen:
+                raise
+            return False
+        return True
 
     @property
     def _frozen(self) -> bool:

@@ -31,5 +31,10 @@ if __name__ == "__main__":
     with pytest.raises(tn.NonFinitePosition):
         first_call = on_x([math.nan if dist.get_rank() else 0])
         tn.distributed.run(tn.NeighborList(9), lambda _: dist.barrier(), first_call)
+    crowded_on_one = on_x([0, 0.25, 0.5 if dist.get_rank() else 9])
+    total = tn.distributed.run(
+        tn.NeighborList(1, capacity=1), lambda f: int(4 * f.distances[f.mask].sum()), crowded_on_one
+    )
+    assert total == (4 if dist.get_rank() else 1)
     print("agreed\n", end="")
     dist.destroy_process_group()

@@ -163,3 +163,15 @@ def test_a_scripted_list_keeps_its_bins_and_grows(device, form, tmp_path):
         module(positions * 0.5, cell)
     assert_fresh(positions * 0.5)
     assert module.rebuilds() == 2
+
+
+def test_a_step_that_raises_on_nan_is_repeated(device):
+    def step(found):
+        return int(found.distances[:3].sum() * 10 + 0.5)
+
+    positions = on_x([0, 0.1, 0.2], device)
+    assert tn.NeighborList(1.0, capacity=1).run(step, positions) == 4
+    with pytest.raises(tn.NonFinitePosition):
+        tn.NeighborList(1.0, capacity=9).run(step, positions * torch.nan)
+    with pytest.raises(ZeroDivisionError):
+        tn.NeighborList(1.0, capacity=1).run(lambda _: 1 / 0, positions)
