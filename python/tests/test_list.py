@@ -1,6 +1,7 @@
 """`NeighborList`."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -175,3 +176,17 @@ def test_a_step_that_raises_on_nan_is_repeated(device):
         tn.NeighborList(1.0, capacity=9).run(step, positions * torch.nan)
     with pytest.raises(ZeroDivisionError):
         tn.NeighborList(1.0, capacity=1).run(lambda _: 1 / 0, positions)
+
+
+def test_threads_in_run_each_repeat_their_own_overflow(device):
+    neighbors, positions = tn.NeighborList(1.0, capacity=1), torch.zeros(3, 3, device=device)
+    inner = []
+
+    def step(found):
+        # The other thread searches while this one's failure is known, and still unread.
+        found.distances.cpu()
+        with ThreadPoolExecutor(1) as pool:
+            inner.append(pool.submit(neighbors.run, lambda f: int(f.count), positions).result())
+        return int(found.count)
+
+    assert (neighbors.run(step, positions), inner) == (3, [3, 3])

@@ -1,6 +1,7 @@
 //! Chooses a loop's capacity from what its earlier calls reported.
 
 use std::collections::VecDeque;
+use std::thread::{self, ThreadId};
 
 use crate::base::limits::MAX_PAIRS;
 use crate::base::{Error, FaultKind, Report, Result};
@@ -24,6 +25,7 @@ const MAX_CAPTURED: usize = 256;
 struct Call {
     status: NeighborStatus,
     atoms: usize,
+    thread: ThreadId,
 }
 
 #[derive(Debug, Default)]
@@ -92,34 +94,42 @@ impl Planner {
             }
             self.captured.push_back(status.clone());
         } else {
-            self.in_flight.push_back(Call { status: status.clone(), atoms });
+            self.in_flight.push_back(Call {
+                status: status.clone(),
+                atoms,
+                thread: thread::current().id(),
+            });
         }
     }
 
-    /// Learns from the calls that have ended, and returns the first error that nobody has read.
-    /// The overflows right behind an overflow are part of that one error.
-    pub fn collect(&mut self) -> Result<()> {
+    /// Learns from the calls that have ended, and returns the first error that nobody has read and
+    /// that `is_ours`. The overflows right behind an overflow are part of that one error.
+    fn collect_where(&mut self, is_ours: impl Fn(&Call) -> bool) -> Result<()> {
         self.capacity = self.capacity();
         // When a call ends is a matter of timing. That the caller waited for the last one is not.
         let deterministic = is_deterministic();
         let awaited = self.in_flight.back().is_some_and(|call| call.status.was_checked());
-        let mut unread = Ok(());
-        while let Some(call) = self.in_flight.front() {
+        let (mut unread, mut at) = (Ok(()), 0);
+        while let Some(call) = self.in_flight.get(at) {
             let Some(report) = call.status.peek()? else { break };
+            let was_read = call.status.failure_was_read();
+            if report.fault != 0 && !was_read && !is_ours(call) {
+                at += 1;
+                continue;
+            }
             let merges = matches!(unread, Err(Error::TooManyPairs { .. })) && overflowed(&report);
             if unread.is_err() && !merges {
                 break;
             }
-            let was_read = call.status.failure_was_read();
             let outcome = call.status.raise_known_failure();
             let teaches = if deterministic {
-                let is_awaited_last = awaited && self.in_flight.len() == 1;
+                let is_awaited_last = awaited && at + 1 == self.in_flight.len();
                 if report.fault == 0 { is_awaited_last } else { overflowed(&report) && !merges }
             } else {
                 report.fault == 0 || overflowed(&report)
             };
             let atoms = call.atoms;
-            self.in_flight.pop_front();
+            self.in_flight.remove(at);
             if teaches {
                 self.learn(report.required as usize, atoms);
             }
@@ -130,12 +140,17 @@ impl Planner {
         unread
     }
 
+    /// Leaves a failure to the thread that made the call, for as long as that can still read it.
+    pub fn collect(&mut self) -> Result<()> {
+        self.collect_where(|call| call.thread == thread::current().id() || !call.status.is_shared())
+    }
+
     /// Waits for every call in flight.
     pub fn finish(&mut self) -> Result<()> {
         for call in &self.in_flight {
             call.status.wait()?;
         }
-        self.collect()
+        self.collect_where(|_| true)
     }
 }
 

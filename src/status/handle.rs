@@ -111,6 +111,11 @@ impl NeighborStatus {
         }
     }
 
+    /// Whether anyone but the holder of this handle could still read the status.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.state.is_held(1)
+    }
+
     /// Whether a caller has waited for this status.
     pub(crate) fn was_checked(&self) -> bool {
         self.state.was_checked()

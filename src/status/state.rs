@@ -150,9 +150,10 @@ impl State {
         self.checked.load(Relaxed)
     }
 
-    /// Whether a caller could still read this status.
-    pub fn is_held(&self) -> bool {
-        Arc::strong_count(&self.held) > 1 || self.tensor.get().is_some_and(WeakStorage::is_alive)
+    /// Whether a caller could still read this status, beside the holders of `known` handles.
+    pub fn is_held(&self, known: usize) -> bool {
+        Arc::strong_count(&self.held) > 1 + known
+            || self.tensor.get().is_some_and(WeakStorage::is_alive)
     }
 
     pub fn can_run_again(&self) -> bool {

@@ -53,7 +53,7 @@ pub(crate) fn warn_of_unread() -> Result<()> {
 /// Returns whether `state` needs further watching.
 fn examine(state: &State, crowded: bool, lost: &mut Vec<Error>) -> bool {
     // Asked before the flag is read, so that a last replay cannot slip in between.
-    let (held, can_run_again) = (state.is_held(), state.can_run_again());
+    let (held, can_run_again) = (state.is_held(0), state.can_run_again());
     let Some(report) = state.glance() else { return can_run_again || state.captured.is_none() };
     // Whoever holds a status may count on its event, and asking CUDA about that takes time.
     if held && !state.is_settled() && !(crowded && state.peek().is_ok_and(|done| done.is_some())) {
