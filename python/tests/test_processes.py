@@ -115,3 +115,15 @@ def test_a_mismatched_torch_is_an_import_error(tmp_path):
     _, stderr = python("-c", "import tch_neighbors", cwd=tmp_path, fails=True)
     assert re.search(r"ImportError: .*torch 2\.4\.1.*pip install", stderr)
     assert f"torch {torch.__version__}" in stderr
+
+
+def test_a_warning_hook_may_use_the_list():
+    code = """
+import faulthandler, warnings, torch, tch_neighbors as tn
+faulthandler.dump_traceback_later(120, exit=True)
+neighbors = tn.NeighborList(1, capacity=7)
+warnings.showwarning = lambda *_: print(neighbors.capacity)
+tn.neighbor_pairs(torch.zeros(3, 3), 1, capacity=2).defer()
+neighbors(torch.zeros(2, 3))
+"""
+    assert python("-c", code)[0].split() == ["7"]

@@ -38,9 +38,9 @@ impl NeighborList {
         Self::starting(options, List::default())
     }
 
-    fn starting(options: Options, mut state: List) -> Self {
+    fn starting(options: Options, state: List) -> Self {
         if let Some(capacity) = options.capacity {
-            state.planner.start_with(capacity);
+            state.planner(|planner| planner.start_with(capacity));
         }
         Self { options, state }
     }
@@ -79,7 +79,8 @@ impl NeighborList {
             let result = step(&outputs);
             match status.check() {
                 Ok(()) => return result,
-                Err(Error::TooManyPairs { .. }) if !self.state.planner.frozen => {}
+                Err(Error::TooManyPairs { .. })
+                    if !self.state.planner(|planner| planner.frozen) => {}
                 Err(error) => return Err(error.into()),
             }
         }
@@ -87,26 +88,26 @@ impl NeighborList {
 
     /// Waits for the calls still in flight, and returns an error that nobody has read.
     pub fn check(&mut self) -> Result<()> {
-        self.state.planner.finish()
+        self.state.planner(|planner| planner.finish())
     }
 
     /// The slots of the next call, if the number of atoms stays the same. `None` before the first.
     pub fn capacity(&self) -> Option<usize> {
-        self.state.planner.capacity()
+        self.state.planner(|planner| planner.capacity())
     }
 
     /// Makes room for `pairs` pairs and headroom, even when frozen.
     pub fn reserve(&mut self, pairs: usize) {
-        self.state.planner.reserve(pairs);
+        self.state.planner(|planner| planner.reserve(pairs));
     }
 
     /// Stops the capacity from growing by itself, so that shapes match those of a captured graph.
     pub fn freeze(&mut self) {
-        self.state.planner.set_frozen(true);
+        self.state.planner(|planner| planner.set_frozen(true));
     }
 
     /// Lets the capacity grow again.
     pub fn unfreeze(&mut self) {
-        self.state.planner.set_frozen(false);
+        self.state.planner(|planner| planner.set_frozen(false));
     }
 }

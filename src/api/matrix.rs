@@ -48,7 +48,7 @@ pub fn neighbor_matrix(
 ) -> Result<NeighborMatrix> {
     let request = Request::for_matrix(system, options, width)?;
     let (list, status) =
-        NeighborPairs::finish(system, &request, engine::search(&request, None)?)?.defer_all();
+        NeighborPairs::finish(system, &request, engine::search(&request)?)?.defer_all();
     let outputs = MatrixOutputs {
         neighbors: list.pairs.f_select(0, 1)?,
         deltas: list.deltas,

@@ -30,7 +30,7 @@ use crate::{engine, operators};
 /// fault in the data; with one, those come from the first access to the result.
 pub fn neighbor_pairs(system: &System, options: &Options) -> Result<NeighborPairs> {
     let request = Request::new(system, options)?;
-    NeighborPairs::finish(system, &request, engine::search(&request, None)?)
+    NeighborPairs::finish(system, &request, engine::search(&request)?)
 }
 
 /// The result of [`neighbor_pairs`].

@@ -14,12 +14,17 @@ fn known<T>((outputs, report): (T, Report)) -> (T, NeighborStatus) {
 }
 
 /// The outputs have no gradient yet.
-pub(crate) fn search(
+pub(crate) fn search(request: &Request) -> Result<(Outputs, NeighborStatus)> {
+    warn_of_unread()?;
+    search_quietly(request, None)
+}
+
+/// A warning may run the user's code, so this is the search for whoever holds a lock.
+pub(super) fn search_quietly(
     request: &Request,
     kept: Option<&mut KeptBins>,
 ) -> Result<(Outputs, NeighborStatus)> {
     ffi::keep_cuda_linked();
-    warn_of_unread()?;
     match (Queue::on(request.device)?, request.size) {
         (Some(Queue { capture: Some(_), .. }), None) => Err(Error::SizeUnknownInCapture),
         _ if request.atoms == 0 => no_atoms(request).map(known),

@@ -1,16 +1,22 @@
 //! What a `NeighborList` remembers between calls, in Rust and in Python alike.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use super::capacity::Planner;
 use super::dispatch;
 use crate::base::{Error, Result};
 use crate::cuda::Queue;
 use crate::layout::Outputs;
 use crate::request::{KeptBins, Request};
-use crate::status::NeighborStatus;
+use crate::status::{NeighborStatus, warn_of_unread};
+
+/// Any thread may use it.
+#[derive(Debug, Default)]
+pub(crate) struct List(Mutex<Memory>);
 
 #[derive(Debug, Default)]
-pub(crate) struct List {
-    pub planner: Planner,
+struct Memory {
+    planner: Planner,
     /// Set when there is a skin.
     kept: Option<KeptBins>,
     searches: usize,
@@ -18,15 +24,31 @@ pub(crate) struct List {
 
 impl List {
     pub fn with_skin(skin: f64) -> Result<Self> {
-        Ok(Self { kept: KeptBins::with_skin(skin)?, ..Self::default() })
+        Ok(Self(Memory { kept: KeptBins::with_skin(skin)?, ..Memory::default() }.into()))
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn planner<T>(&self, action: impl FnOnce(&mut Planner) -> T) -> T {
+        action(&mut self.memory().planner)
     }
 
     pub fn rebuilds(&self) -> Result<usize> {
-        self.kept.as_ref().map_or(Ok(self.searches), KeptBins::rebuilds)
+        let memory = self.memory();
+        memory.kept.as_ref().map_or(Ok(memory.searches), KeptBins::rebuilds)
     }
 
-    /// Sets the request's capacity, and searches.
-    pub fn search(&mut self, request: &mut Request) -> Result<(Outputs, NeighborStatus)> {
+    /// Sets the request's size, and searches.
+    pub fn search(&self, request: &mut Request) -> Result<(Outputs, NeighborStatus)> {
+        warn_of_unread()?;
+        self.memory().search(request)
+    }
+}
+
+impl Memory {
+    fn search(&mut self, request: &mut Request) -> Result<(Outputs, NeighborStatus)> {
         let capturing = Queue::is_capturing(request.device)?;
         if !capturing {
             self.planner.collect()?;
@@ -47,10 +69,10 @@ impl List {
     fn search_as_planned(&mut self, request: &mut Request) -> Result<(Outputs, NeighborStatus)> {
         request.size = self.planner.plan(request.atoms);
         if request.size.is_none() {
-            let pairs = dispatch::search(request, None)?.0.slots;
+            let pairs = dispatch::search_quietly(request, None)?.0.slots;
             self.planner.learn(pairs, request.atoms);
             request.size = self.planner.plan(request.atoms);
         }
-        dispatch::search(request, self.kept.as_mut())
+        dispatch::search_quietly(request, self.kept.as_mut())
     }
 }

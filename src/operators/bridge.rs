@@ -3,9 +3,10 @@
 use std::ffi::{CString, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::values::{Arguments, Kernel, Reply, SharedList};
+use super::values::{Arguments, Kernel, Reply};
 use super::{failure, lists};
 use crate::base::{Error, Result};
+use crate::engine::List;
 use crate::ffi::bridge::*;
 
 unsafe extern "C" fn serve(
@@ -37,7 +38,7 @@ unsafe extern "C" fn serve(
 
 unsafe extern "C" fn drop_list(list: *mut c_void) {
     // SAFETY: `Reply::list` boxed it, and its one `ListState` is being destroyed.
-    drop(unsafe { Box::from_raw(list.cast::<SharedList>()) });
+    drop(unsafe { Box::from_raw(list.cast::<List>()) });
 }
 
 fn c_text(text: &str) -> CString {

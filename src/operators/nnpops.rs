@@ -44,7 +44,7 @@ pub(super) fn get_neighbor_pairs(arguments: Arguments, reply: &mut Reply) -> Res
     let options = Options::new(cutoff).capacity(slots as usize).index_dtype(Kind::Int);
     let mut request = Request::new(&system, &options)?;
     (request.format, request.minimum_image, request.truncate) = (Format::Unordered, true, true);
-    let (mut outputs, status) = engine::search(&request, None)?;
+    let (mut outputs, status) = engine::search(&request)?;
     if is_deterministic() {
         sort(&mut outputs)?;
     }

@@ -2,8 +2,8 @@
 
 use tch::Tensor;
 
+use super::declared;
 use super::values::{Arguments, Reply};
-use super::{declared, lists};
 use crate::base::Result;
 use crate::engine;
 use crate::layout::Outputs;
@@ -36,7 +36,7 @@ fn answer(
 }
 
 fn search(request: Request, check: Option<bool>, reply: &mut Reply) -> Result<()> {
-    answer(&request, engine::search(&request, None)?, check, reply)
+    answer(&request, engine::search(&request)?, check, reply)
 }
 
 pub(super) fn exact_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
@@ -62,7 +62,7 @@ pub(super) fn padded_matrix(arguments: Arguments, reply: &mut Reply) -> Result<(
 pub(super) fn list_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
     let (system, options) = read(arguments, 4)?;
     let mut request = Request::new(&system, &options)?;
-    let found = lists::list(arguments, 2)?.search(&mut request)?;
+    let found = arguments.list(2)?.search(&mut request)?;
     answer(&request, found, arguments.bool(3), reply)
 }
 

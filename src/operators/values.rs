@@ -1,7 +1,6 @@
 //! An operator's arguments and results.
 
 use std::ffi::c_void;
-use std::sync::Mutex;
 
 use tch::{Kind, Tensor};
 use torch_sys::C_tensor;
@@ -11,9 +10,6 @@ use crate::engine::List;
 use crate::ffi::bridge::{Value, tchn_reply};
 use crate::request::{Pbc, kind_of};
 use crate::torch::dtype_name;
-
-/// What a `ListState` holds.
-pub(super) type SharedList = Mutex<List>;
 
 /// The dispatcher has held these to the schema. Each is `None` where it is absent.
 #[derive(Clone, Copy)]
@@ -80,7 +76,7 @@ impl<'a> Arguments<'a> {
         self.int(place).map(|code| kind_of(code).ok_or_else(|| refuse(code))).transpose()
     }
 
-    pub fn list(self, place: usize) -> Result<&'a SharedList> {
+    pub fn list(self, place: usize) -> Result<&'a List> {
         match self.0.get(place) {
             // SAFETY: a `ListState` holds only what `Reply::list` gave it, until it is destroyed.
             Some(Value::List(list)) => Ok(unsafe { &*list.cast() }),
@@ -130,7 +126,7 @@ impl Reply {
     }
 
     /// The bridge owns the list from here on.
-    pub fn list(&mut self, list: SharedList) {
+    pub fn list(&mut self, list: List) {
         self.push(Value::List(Box::into_raw(Box::new(list)).cast()));
     }
 }
