@@ -24,7 +24,8 @@ class Results:
         layout: list[str] | None = None,
     ) -> None:
         self._results = results
-        self._cutoff = cutoff
+        # As the search saw it: a tensor would be compared in its own type, and may change.
+        self._cutoff = cutoff if type(cutoff) is float else float(cutoff)
         self._fine = fine
         self._no_reverse = no_reverse
         self._layout = layout or self._layout_of_version_1(results)
@@ -46,6 +47,9 @@ class Results:
 
     def _optional(self, name: str) -> Tensor | None:
         return self._get(name) if name in self._layout else None
+
+    def _mask(self) -> Tensor:
+        return self._get("distances") != self._cutoff
 
     def _unguarded(self, kind: type[R]) -> R:
         return kind(self._results, self._cutoff, True, self._no_reverse, self._layout)

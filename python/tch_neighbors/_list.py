@@ -43,7 +43,7 @@ class NeighborList(RepeatedSearch):
     ) -> None:
         if unknown := options.keys() - DEFAULTS.keys():
             raise TypeError(f"keywords: expected {', '.join(DEFAULTS)}, got {', '.join(unknown)}")
-        self._cutoff = cutoff
+        self._cutoff = number("cutoff", cutoff)
         self._skin = number("skin", skin)
         self._type_cutoffs = as_type_cutoffs(type_cutoffs)
         self._options = {**DEFAULTS, **options}

@@ -52,7 +52,7 @@ class MatrixOutputs(Results):
     @property
     def mask(self) -> Tensor:
         """`[atoms, K]` bool, false at padding. It stays true on a failed search's NaN."""
-        return self._get("distances") != self._cutoff
+        return self._mask()
 
 
 class NeighborMatrix(MatrixOutputs, Guarded):

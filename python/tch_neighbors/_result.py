@@ -74,7 +74,7 @@ class Outputs(Results):
     @property
     def mask(self) -> Tensor:
         """`[P]` bool, false at padding. It stays true on a failed search's NaN."""
-        return self._get("distances") != self._cutoff
+        return self._mask()
 
 
 class NeighborPairs(Outputs, Guarded):

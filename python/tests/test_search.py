@@ -149,3 +149,14 @@ def test_an_error_that_went_past_the_package_is_not_raised_for_a_later_one():
         torch.ops.tch_neighbors.neighbor_pairs_padded(on_x([0, 1]), 2, 0)
     with pytest.raises(TypeError, match="cutoff"):
         tn.neighbor_pairs(on_x([0, 1]), "far")
+
+
+@pytest.mark.parametrize(
+    "cutoff", [torch.tensor([1.1], dtype=torch.float64), torch.tensor(1.1), np.float64(1.1)]
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_any_form_of_cutoff_gives_the_right_mask(device, cutoff, dtype):
+    positions = on_x([0, 1], device, dtype)
+    assert tn.neighbor_pairs(positions, cutoff, capacity=2).mask.tolist() == [True, False]
+    assert tn.NeighborList(cutoff, capacity=2)(positions).mask.tolist() == [True, False]
+    assert tn.neighbor_matrix(positions, cutoff, width=2).mask.tolist() == [[True, False]] * 2
