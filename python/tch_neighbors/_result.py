@@ -68,8 +68,8 @@ class Outputs(Results):
 
     @property
     def count(self) -> Tensor:
-        """The number of pairs, as a 0-d int64 tensor on the input's device."""
-        return self._get("status")[COUNT_WORD]
+        """The number of pairs, as a new 0-d int64 tensor on the input's device."""
+        return self._get("status")[COUNT_WORD].clone()
 
     @property
     def mask(self) -> Tensor:

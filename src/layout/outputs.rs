@@ -33,9 +33,9 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// The number of pairs, as a 0-d int64 tensor on the input's device.
+    /// The number of pairs, as a 0-d int64 tensor on the input's device. Each call gives a new one.
     pub fn count(&self) -> Result<Tensor> {
-        Ok(self.status.f_select(0, Report::COUNT_WORD)?)
+        Ok(self.status.f_select_copy(0, Report::COUNT_WORD)?)
     }
 
     /// `[P]` bool, false at padding. It stays true on a failed search's NaN, so hides no failure.

@@ -34,6 +34,10 @@ fn overflow_is_raised_by_every_access_and_the_next_call_works(variant: Variant) 
     assert_eq!(list.status().poll(), Poll::Ready(Err(expected)));
     assert_eq!(tensors.search(&options.capacity(6)).unwrap().count().unwrap().int64_value(&[]), 6);
 
+    let roomy = tensors.search(&variant.options(5.0).capacity(9)).unwrap();
+    drop(roomy.count().unwrap().fill_(9));
+    assert_eq!(roomy.count().unwrap().int64_value(&[]), 3);
+
     let liquid = Scene::liquid(2000, 1);
     let required = liquid.search(variant, |options| options).unwrap().count;
     for capacity in [0, required / 2, required - 1] {
