@@ -18,6 +18,14 @@ fn is_tight(pairs: usize, capacity: usize) -> bool {
     pairs.saturating_add(pairs / 10) > capacity
 }
 
+/// A capacity is wasteful when a third of it would do.
+fn is_wasteful(pairs: usize, capacity: usize) -> bool {
+    3 * with_headroom(pairs) < capacity
+}
+
+/// Wasteful calls in a row before the first shrinking. Each one doubles it, so that shapes settle.
+const PATIENCE: usize = 16;
+
 /// The latest captured calls that a list learns from. It cannot tell when a graph is gone.
 const MAX_CAPTURED: usize = 256;
 
@@ -30,8 +38,14 @@ struct Call {
 
 #[derive(Debug, Default)]
 pub(crate) struct Planner {
-    /// Shrinks only when memory runs out, so shapes settle.
     capacity: Option<usize>,
+    /// The least that the caller has asked for.
+    reserved: usize,
+    /// The atoms for which the capacity grew unmeasured, and what it was before.
+    guess: Option<(usize, usize)>,
+    /// The latest wasteful calls in a row, and the most pairs among them.
+    wasteful: (usize, usize),
+    shrinkings: u32,
     pub frozen: bool,
     /// The pairs and atoms of the latest call known.
     measured: Option<(usize, usize)>,
@@ -50,18 +64,45 @@ impl Planner {
     }
 
     pub fn start_with(&mut self, capacity: usize) {
-        self.capacity.get_or_insert(capacity);
+        (self.capacity, self.reserved) = (Some(capacity), capacity);
     }
 
     pub fn reserve(&mut self, pairs: usize) {
-        if self.capacity.is_none_or(|capacity| is_tight(pairs, capacity)) {
+        self.make_room(pairs);
+        self.reserved = self.reserved.max(with_headroom(pairs));
+    }
+
+    /// Returns whether that took growth.
+    fn make_room(&mut self, pairs: usize) -> bool {
+        let grows = self.capacity.is_none_or(|capacity| is_tight(pairs, capacity));
+        if grows {
             self.capacity = Some(with_headroom(pairs));
         }
+        grows
+    }
+
+    /// Gives up room that is not needed: at once if it was only a guess.
+    fn trim(&mut self, pairs: usize, atoms: usize) {
+        let guess = self.guess.take_if(|(guessed_for, _)| *guessed_for == atoms);
+        let Some(capacity) = self.capacity.filter(|&capacity| is_wasteful(pairs, capacity)) else {
+            self.wasteful = (0, 0);
+            return;
+        };
+        let (calls, most) = (self.wasteful.0 + 1, self.wasteful.1.max(pairs));
+        self.wasteful = (calls, most);
+        let least = match guess {
+            Some((_, before)) => before,
+            None if calls >= PATIENCE << self.shrinkings => 0,
+            None => return,
+        };
+        let trimmed = with_headroom(most).max(least).max(self.reserved).min(capacity);
+        self.shrinkings += u32::from(guess.is_none() && trimmed < capacity);
+        (self.capacity, self.wasteful) = (Some(trimmed), (0, 0));
     }
 
     /// Starts over, so that the next call measures.
     pub fn forget(&mut self) {
-        (self.capacity, self.measured) = (None, None);
+        (self.capacity, self.measured, self.reserved) = (None, None, 0);
         self.captured.clear();
     }
 
@@ -73,7 +114,8 @@ impl Planner {
         if atoms > 0 {
             self.measured = Some((pairs, atoms));
             if !self.frozen || self.capacity.is_none() {
-                self.reserve(pairs);
+                self.make_room(pairs);
+                self.trim(pairs, atoms);
             }
         }
     }
@@ -81,8 +123,11 @@ impl Planner {
     /// The capacity for a call on `atoms` atoms, supposing as many pairs an atom as last time.
     pub fn plan(&mut self, atoms: usize) -> Option<usize> {
         self.capacity = self.capacity();
-        if let Some((pairs, earlier_atoms)) = self.measured.filter(|_| !self.frozen) {
-            self.reserve(pairs * atoms / earlier_atoms);
+        let before = self.capacity.unwrap_or(0);
+        if let Some((pairs, earlier_atoms)) = self.measured.filter(|_| !self.frozen)
+            && self.make_room(pairs * atoms / earlier_atoms)
+        {
+            self.guess = Some((atoms, before));
         }
         self.capacity
     }

@@ -9,6 +9,7 @@ use crate::scene::{Found, Scene, Tensors};
 pub fn register(suite: &mut Suite) {
     suite.devices(it_grows_ahead_of_a_slow_compression);
     suite.devices(it_follows_the_number_of_atoms);
+    suite.devices(it_gives_up_room_unless_frozen_or_reserved);
     suite.devices(it_has_grown_when_it_raises);
     suite.devices(an_unread_error_is_returned_once);
     suite.devices(run_repeats_a_step_unless_frozen);
@@ -51,6 +52,27 @@ fn it_follows_the_number_of_atoms(variant: Variant) {
         let scene = if atoms == 0 { Scene::new(&[], 5.0) } else { Scene::liquid(atoms, 2) };
         compute(&mut list, &scene.tensors(variant)).unwrap().assert_right(&scene, false);
     }
+}
+
+fn it_gives_up_room_unless_frozen_or_reserved(variant: Variant) {
+    let crystal = Scene::on_x(&[0.0, 1.5], 5.0).cube(3.0).tensors(variant);
+    let (gas, dense) = (squeezed(5.0).tensors(variant), squeezed(1.0).tensors(variant));
+    let slots_after = |list: &mut NeighborList, tensors: &Tensors, calls: usize| {
+        (0..calls).map(|_| compute(list, tensors).unwrap().slots.len()).last().unwrap()
+    };
+    let (mut list, need) = (new_list(), slots_after(&mut new_list(), &gas, 1));
+    slots_after(&mut list, &crystal, 1);
+    assert!(slots_after(&mut list, &gas, 1) > 10 * need);
+    assert_eq!(slots_after(&mut list, &gas, 1), need);
+
+    let mut lists = [(); 3].map(|()| new_list());
+    let roomy = lists.each_mut().map(|list| slots_after(list, &dense, 1))[0];
+    lists[1].freeze();
+    lists[2].reserve(roomy / 2);
+    assert_eq!(slots_after(&mut lists[0], &gas, 10), roomy);
+    let [free, frozen, reserved] = lists.each_mut().map(|list| slots_after(list, &gas, 20));
+    assert_eq!((free, frozen), (need, roomy));
+    assert!((roomy / 2..roomy).contains(&reserved));
 }
 
 fn it_has_grown_when_it_raises(variant: Variant) {
