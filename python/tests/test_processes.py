@@ -127,3 +127,19 @@ tn.neighbor_pairs(torch.zeros(3, 3), 1, capacity=2).defer()
 neighbors(torch.zeros(2, 3))
 """
     assert python("-c", code)[0].split() == ["7"]
+
+
+def test_a_forked_child_can_use_its_parents_list(device):
+    code = f"""
+import multiprocessing, torch, tch_neighbors as tn
+neighbors = tn.NeighborList(1, capacity=2, skin=0.5)
+neighbors.freeze()
+neighbors(torch.zeros(2, 3, device="{device}"))
+neighbors(torch.zeros(3, 3, device="{device}")).defer()
+def work():
+    print(neighbors(torch.zeros(2, 3)).count.item(), neighbors.capacity, neighbors.rebuilds)
+worker = multiprocessing.get_context("fork").Process(target=work)
+worker.start()
+worker.join()
+"""
+    assert python("-c", code)[0].split() == ["1", "2", "1"]

@@ -35,7 +35,7 @@ pub struct NeighborList {
 impl NeighborList {
     /// A capacity in `options` is the one to start with, and spares the first call its wait.
     pub fn new(options: Options) -> Self {
-        Self::starting(options, List::default())
+        Self::starting(options, List::new())
     }
 
     fn starting(options: Options, state: List) -> Self {

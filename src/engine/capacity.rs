@@ -63,6 +63,11 @@ impl Planner {
         needs.map(with_headroom).chain(self.capacity).max()
     }
 
+    /// What has been learnt, without any status.
+    pub fn without_calls(&self) -> Self {
+        Self { capacity: self.capacity(), in_flight: [].into(), captured: [].into(), ..*self }
+    }
+
     pub fn start_with(&mut self, capacity: usize) {
         (self.capacity, self.reserved) = (Some(capacity), capacity);
     }

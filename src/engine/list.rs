@@ -1,20 +1,23 @@
 //! What a `NeighborList` remembers between calls, in Rust and in Python alike.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::MutexGuard;
 
 use super::capacity::Planner;
 use super::dispatch;
-use crate::base::{Error, Result};
+use crate::base::{Error, PerProcess, Result};
 use crate::cuda::Queue;
 use crate::layout::Outputs;
 use crate::request::{KeptBins, Request};
 use crate::status::{NeighborStatus, warn_of_unread};
 
-/// Any thread may use it.
-#[derive(Debug, Default)]
-pub(crate) struct List(Mutex<Memory>);
+/// Any thread may use it, and so may a forked child.
+#[derive(Debug)]
+pub(crate) struct List {
+    skin: f64,
+    memory: PerProcess<Memory>,
+}
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Memory {
     planner: Planner,
     /// Set when there is a skin.
@@ -23,12 +26,23 @@ struct Memory {
 }
 
 impl List {
+    pub fn new() -> Self {
+        Self { skin: 0.0, memory: PerProcess::new() }
+    }
+
     pub fn with_skin(skin: f64) -> Result<Self> {
-        Ok(Self(Memory { kept: KeptBins::with_skin(skin)?, ..Memory::default() }.into()))
+        if !(skin.is_finite() && skin >= 0.0) {
+            return Err(Error::argument("skin", "a finite number, zero or more", skin));
+        }
+        Ok(Self { skin, ..Self::new() })
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.memory.lock(|parents| Memory {
+            planner: parents.map(|memory| memory.planner.without_calls()).unwrap_or_default(),
+            kept: (self.skin > 0.0).then(|| KeptBins::new(self.skin)),
+            searches: 0,
+        })
     }
 
     pub fn planner<T>(&self, action: impl FnOnce(&mut Planner) -> T) -> T {

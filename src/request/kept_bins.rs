@@ -5,7 +5,7 @@ use std::any::Any;
 use tch::{Device, Kind, Tensor};
 
 use super::checked::Request;
-use crate::base::{Error, Result};
+use crate::base::Result;
 use crate::ffi::kernels::Format;
 
 /// Everything that the layout of kept bins depends on.
@@ -49,12 +49,8 @@ pub(crate) struct KeptBins {
 }
 
 impl KeptBins {
-    /// `None` for no skin.
-    pub fn with_skin(skin: f64) -> Result<Option<Self>> {
-        if !(skin.is_finite() && skin >= 0.0) {
-            return Err(Error::argument("skin", "a finite number, zero or more", skin));
-        }
-        Ok((skin > 0.0).then(|| Self { skin, ..Self::default() }))
+    pub fn new(skin: f64) -> Self {
+        Self { skin, ..Self::default() }
     }
 
     /// Waits for the GPU.

@@ -1,12 +1,10 @@
 //! The statuses that this process keeps track of.
 
 use std::collections::{HashMap, VecDeque};
-use std::ptr::null_mut;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, MutexGuard};
 
 use super::state::State;
+use crate::base::PerProcess;
 use crate::torch::WeakStorage;
 
 #[derive(Default)]
@@ -30,24 +28,7 @@ impl Registry {
     }
 }
 
-static REGISTRY: AtomicPtr<Mutex<Registry>> = AtomicPtr::new(null_mut());
-
 pub(super) fn registry() -> MutexGuard<'static, Registry> {
-    // A forked child can use neither its parent's events nor a lock that another thread held.
-    extern "C" fn abandon_in_child() {
-        REGISTRY.store(null_mut(), Release);
-    }
-
-    if REGISTRY.load(Acquire).is_null() {
-        static HOOKS: Once = Once::new();
-        // SAFETY: the handlers are plain functions that do not unwind.
-        HOOKS.call_once(|| unsafe {
-            libc::pthread_atfork(None, None, Some(abandon_in_child));
-        });
-        // The loser of a race leaks an empty registry.
-        let fresh = Box::into_raw(Box::default());
-        let _ = REGISTRY.compare_exchange(null_mut(), fresh, AcqRel, Acquire);
-    }
-    // SAFETY: it is set by now, to a box that is never freed.
-    unsafe { &*REGISTRY.load(Acquire) }.lock().unwrap_or_else(PoisonError::into_inner)
+    static REGISTRY: PerProcess<Registry> = PerProcess::new();
+    REGISTRY.lock(|_| Registry::default())
 }
