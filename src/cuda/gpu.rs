@@ -83,7 +83,8 @@ impl Gpu {
     }
 
     /// Makes this GPU current until the guard drops. Our driver calls and launches all need one.
-    pub fn enter(&self) -> Result<Entered> {
+    /// No call to torch may come in between, since its own guards may leave another GPU current.
+    pub(super) fn enter(&self) -> Result<Entered> {
         let pushed = result::ctx::get_current()? != Some(self.context);
         if pushed {
             // SAFETY: the context is retained for good.
@@ -92,8 +93,9 @@ impl Gpu {
         Ok(Entered { pushed, _mode: RelaxedCapture::enter() })
     }
 
-    /// Interprets what a function of `csrc/cuda` returned.
-    pub fn launched(&self, code: i32) -> Result<()> {
+    /// Calls a function of `csrc/cuda` on this GPU, and interprets what it returns.
+    pub(super) fn launch(&self, function: impl FnOnce() -> i32) -> Result<()> {
+        let code = self.enter().map(|_entered| function())?;
         if code == 0 {
             return Ok(());
         }
@@ -113,19 +115,18 @@ impl Gpu {
     }
 
     /// Whether the kernels that run here were compiled to wait for their predecessors themselves.
-    /// The GPU must have been entered.
     pub fn overlaps_launches(&self) -> Result<bool> {
         let probe = || {
             let mut architecture = 0;
             // SAFETY: a `Gpu` proves that the kernels are linked.
-            self.launched(unsafe { kernels::tchn_probe_kernel(&mut architecture) })
+            self.launch(|| unsafe { kernels::tchn_probe_kernel(&mut architecture) })
                 .map(|()| architecture)
         };
         Ok(*self.compiled_for.get_or_try_init(probe)? >= 90)
     }
 }
 
-pub(crate) struct Entered {
+pub(super) struct Entered {
     pushed: bool,
     _mode: RelaxedCapture,
 }

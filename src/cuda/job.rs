@@ -16,7 +16,6 @@ pub(super) fn address<T>(tensor: Option<&Tensor>) -> *mut T {
     tensor.map_or(null_mut(), |tensor| tensor.data_ptr().cast())
 }
 
-/// The GPU must have been entered for as long as this lives.
 pub(super) struct Job<'a> {
     queue: &'a Queue,
     input: Input,
@@ -81,7 +80,7 @@ impl<'a> Job<'a> {
         };
         // SAFETY: the caller's promise, and the request's checks for the input. Torch's allocator
         // reuses none of that memory ahead of this stream.
-        gpu.launched(unsafe { kernels::tchn_search(&search) })?;
+        gpu.launch(|| unsafe { kernels::tchn_search(&search) })?;
         if pass == Pass::Fill { Ok(()) } else { self.flag.record(self.queue) }
     }
 }

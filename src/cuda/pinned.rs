@@ -35,8 +35,8 @@ unsafe impl Send for PinnedFlag {}
 unsafe impl Sync for PinnedFlag {}
 
 impl PinnedFlag {
-    /// The GPU must have been entered.
     pub(super) fn new(gpu: &'static Gpu) -> Result<Self> {
+        let _entered = gpu.enter()?;
         let mut pool = pool(gpu);
         let (flag, event) = (pool.take_block(size_of::<Flag>())?, pool.take_event()?);
         // SAFETY: the block is ours alone, and at least that long.
@@ -59,6 +59,7 @@ impl PinnedFlag {
         let device = Device::Cuda(self.gpu.index as usize);
         let tensor = Tensor::f_empty([bytes as i64], (Kind::Uint8, device))?;
         if bytes > 0 {
+            let _entered = self.gpu.enter()?;
             let block = pool(self.gpu).take_block(bytes)?;
             self.uploads.push(block);
             // SAFETY: the block and the tensor each hold `bytes`. The block is not reused before
@@ -76,6 +77,7 @@ impl PinnedFlag {
 
     /// Under capture the record is external: every replay repeats it, and the host can wait on it.
     pub(super) fn record(&self, queue: &Queue) -> Result<()> {
+        let _entered = self.gpu.enter()?;
         // SAFETY: the event and the stream live, in this GPU's context.
         let recorded = unsafe {
             sys::cuEventRecordWithFlags(

@@ -39,9 +39,8 @@ pub(crate) fn pull_back(
         f64: checked.kind == Kind::Double,
         index64: checked.index_kind == Kind::Int64,
     };
-    let _entered = stream.gpu.enter()?;
     // SAFETY: checking gave every tensor the size and type stated, and the kernel checks indices.
-    stream.gpu.launched(unsafe { kernels::tchn_pullback(&arguments) })?;
+    stream.gpu.launch(|| unsafe { kernels::tchn_pullback(&arguments) })?;
     Ok((positions.f_narrow_copy(1, 0, 3)?, cells))
 }
 

@@ -21,7 +21,6 @@ pub(crate) fn search_padded(
     size: usize,
     kept: Option<&mut KeptBins>,
 ) -> Result<(Outputs, PinnedFlag)> {
-    let _entered = queue.stream.gpu.enter()?;
     let outputs = Outputs::allocate(request, size, new_frame(request)?)?;
     let row_scratch = new_row_scratch(request, &outputs)?;
     let job = Job::new(request, queue, MAX_PAIRS, kept)?;
@@ -34,7 +33,6 @@ pub(crate) fn search_padded(
 
 /// Waits for the count, and raises any fault itself.
 pub(crate) fn search_exact(request: &Request, queue: &Queue) -> Result<(Outputs, Report)> {
-    let _entered = queue.stream.gpu.enter()?;
     let room = MAX_PAIRS.min(queue.stream.gpu.memory / request.bytes_per_pair());
     let (frame, job) = (new_frame(request)?, Job::new(request, queue, room, None)?);
     let counts = Output { rows: address(frame.rows.as_ref()), ..Output::default() };
@@ -59,7 +57,6 @@ pub(crate) fn search_exact(request: &Request, queue: &Queue) -> Result<(Outputs,
 
 /// Never waits.
 pub(crate) fn describe_bins(request: &Request, queue: &Queue) -> Result<(BinTables, PinnedFlag)> {
-    let _entered = queue.stream.gpu.enter()?;
     let tables = BinTables::zeroed(request)?;
     let job = Job::new(request, queue, MAX_PAIRS, None)?;
     let output = Output {
@@ -74,13 +71,11 @@ pub(crate) fn describe_bins(request: &Request, queue: &Queue) -> Result<(BinTabl
 
 /// Copies a status tensor, which is four contiguous int64 on this GPU, into a flag.
 pub(crate) fn publish(status: &Tensor, queue: &Queue) -> Result<PinnedFlag> {
-    let _entered = queue.stream.gpu.enter()?;
     let flag = PinnedFlag::new(queue.stream.gpu)?;
     // SAFETY: torch frees `status` in stream order, and the flag is not recycled before it is set.
-    let code = unsafe {
+    queue.stream.gpu.launch(|| unsafe {
         kernels::tchn_publish(status.data_ptr().cast(), flag.address(), queue.stream.handle)
-    };
-    queue.stream.gpu.launched(code)?;
+    })?;
     flag.record(queue)?;
     Ok(flag)
 }
