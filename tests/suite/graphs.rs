@@ -163,6 +163,13 @@ fn refused_captures_leave_cuda_usable() {
     let unwinding = || -> Result<(), Error> { std::panic::resume_unwind(Box::new(())) };
     assert!(catch_unwind(AssertUnwindSafe(|| CudaGraph::capture(GPU, unwinding))).is_err());
 
+    let launch_after_a_wait = || {
+        drop(tensors.positions.f_double_value(&[0, 0]));
+        tensors.search(&options)
+    };
+    assert!(CudaGraph::capture(GPU, launch_after_a_wait).is_err());
+    assert_eq!(count(&tensors.search(&options.clone().sorted(true)).unwrap()), 6);
+
     assert!(Tensor::randn([4], (Kind::Float, GPU)).double_value(&[0]).is_finite());
     let (mut graph, list) = capture(&tensors, &options);
     graph.replay().unwrap();

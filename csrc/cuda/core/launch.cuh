@@ -52,6 +52,8 @@ struct Launcher {
     // For work that is no kernel of ours.
     template <typename Queue>
     void other(Queue queue) {
+        // CUB ends by asking for the runtime's last error, which may be of an earlier search.
+        cudaGetLastError();
         if (error == cudaSuccess)
             error = queue(static_cast<cudaStream_t>(stream));
         follows_own_kernel = false;
