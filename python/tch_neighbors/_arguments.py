@@ -26,6 +26,10 @@ def whole_number(name: str, value: int) -> int:
         raise TypeError(f"{name}: expected an integer, got {value!r}") from None
 
 
+def optional_count(name: str, value: int | None) -> int | None:
+    return None if value is None else whole_number(name, value)
+
+
 def as_cell(cell: ArrayLike) -> Tensor:
     return _host_tensor("cell", cell, torch.float64)
 

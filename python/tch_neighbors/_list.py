@@ -10,7 +10,7 @@ from torch._compile import _disable_dynamo
 from torch.compiler import is_dynamo_compiling
 from typing_extensions import Unpack
 
-from ._arguments import ArrayLike, as_type_cutoffs, number, whole_number
+from ._arguments import ArrayLike, as_type_cutoffs, number, optional_count, whole_number
 from ._calls import LIST_PAIRS, ask, search
 from ._declared import DEFAULTS, Options
 from ._errors import TooManyPairs
@@ -47,7 +47,7 @@ class NeighborList(RepeatedSearch):
         self._skin = number("skin", skin)
         self._type_cutoffs = as_type_cutoffs(type_cutoffs)
         self._options = {**DEFAULTS, **options}
-        start = None if capacity is None else whole_number("capacity", capacity)
+        start = optional_count("capacity", capacity)
         self._state = torch.classes.tch_neighbors.ListState(self._skin, start)
 
     def _search(self, positions: Tensor, shared: tuple[object, ...]) -> list[Tensor]:

@@ -1,6 +1,8 @@
 """A drop-in for `NNPOps.neighbors`, in its conventions."""
 
+import numbers
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,6 +20,11 @@ def register() -> None:
     define the name a second time, which libtorch treats as fatal.
     """
     ask("_register_nnpops")
+
+
+@torch.jit.unused
+def _plain(number: Any) -> Any:
+    return number.item() if isinstance(number, numbers.Real) and hasattr(number, "item") else number
 
 
 def getNeighborPairs(
@@ -41,8 +48,11 @@ def getNeighborPairs(
     """
     if box_vectors is None:
         box_vectors = positions.new_empty((0, 0))
-    if not torch.jit.is_scripting() and torch.compiler.is_dynamo_compiling():
-        return _at_graph_break(positions, cutoff, max_num_pairs, box_vectors, check_errors)
+    if not torch.jit.is_scripting():
+        if torch.compiler.is_dynamo_compiling():
+            return _at_graph_break(positions, cutoff, max_num_pairs, box_vectors, check_errors)
+        # Their schema has Scalars, and the dispatcher takes no NumPy number for one.
+        cutoff, max_num_pairs = _plain(cutoff), _plain(max_num_pairs)
     neighbors, deltas, distances, num_pairs = torch.ops.tch_neighbors.nnpops_pairs(
         positions, cutoff, max_num_pairs, box_vectors, check_errors
     )

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from . import _library as _library
-from ._arguments import ArrayLike, as_type_cutoffs, number
+from ._arguments import ArrayLike, as_type_cutoffs, number, optional_count
 from ._declared import matrix_layout, obstacle_to_reverse, pairs_layout
 from ._reverse import reverse_slots
 
@@ -224,16 +224,16 @@ class NeighborSearch(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.cutoff = number("cutoff", cutoff)
-        self.capacity = capacity
-        self.check = check
-        self.reverse = reverse
-        self.full = full
-        self.shifts = shifts
+        self.capacity = optional_count("capacity", capacity)
+        self.check = bool(check)
+        self.reverse = bool(reverse)
+        self.full = bool(full)
+        self.shifts = bool(shifts)
         self.index_dtype = index_dtype
-        self.sorted = sorted
+        self.sorted = bool(sorted)
         self.min_cutoff = number("min_cutoff", min_cutoff)
-        self.self_pairs = self_pairs
-        self.max_neighbors = max_neighbors
+        self.self_pairs = bool(self_pairs)
+        self.max_neighbors = optional_count("max_neighbors", max_neighbors)
         self.register_buffer("type_cutoffs", as_type_cutoffs(type_cutoffs), persistent=False)
 
     def forward(

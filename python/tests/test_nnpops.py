@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from support import CUTOFF, assert_close, capture, liquid, on_x, reloaded, rows
@@ -151,3 +152,16 @@ def test_the_deterministic_switch_gives_one_order_and_one_gradient(device):
         assert_close(found[2][:count], distances[pairs[0] >= 0])
         gradients.append(torch.cat(torch.autograd.grad(found[2][:count].sum(), inputs)))
     assert all(gradient.equal(gradients[0]) for gradient in gradients)
+
+
+def test_numpy_scalars_serve_for_every_number(device):
+    positions = on_x([0, 1], device)
+    found = getNeighborPairs(positions, np.float32(2), np.int64(3), None, np.True_)
+    assert_same(found, getNeighborPairs(positions, 2.0, 3))
+    options = {"min_cutoff": np.float32(0.5), "max_neighbors": np.int32(1), "full": np.True_}
+    assert tn.neighbor_pairs(positions, np.int64(2), capacity=np.int64(3), **options).count == 2
+    neighbors = tn.NeighborList(np.float32(2), capacity=np.int64(3), skin=np.float32(1), **options)
+    assert neighbors(positions).count == 2
+    assert tn.neighbor_matrix(positions, np.float32(2), width=np.uint8(1)).counts.tolist() == [1, 1]
+    module = tn.scriptable.NeighborSearch(np.float32(2), capacity=np.int64(3), **options)
+    assert torch.jit.script(module)(positions).distances.tolist() == [1, 1, 2]
