@@ -114,6 +114,8 @@ struct Input {
   /// A pair is listed when its squared distance is below this.
   double threshold;
   double max_type_cutoff;
+  /// The cutoff of NNPOps' test, or zero.
+  double minimum_image;
   int64_t stop_count;
   int32_t type_count;
   int32_t atoms;
@@ -122,7 +124,6 @@ struct Input {
   bool pbc_per_system;
   bool positions_f64;
   bool cells_f64;
-  bool minimum_image;
   /// A pair within the cutoff may still be refused.
   bool per_pair;
   /// The scratch starts zeroed, and is handed back for the next search.

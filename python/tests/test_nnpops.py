@@ -165,3 +165,27 @@ def test_numpy_scalars_serve_for_every_number(device):
     assert tn.neighbor_matrix(positions, np.float32(2), width=np.uint8(1)).counts.tolist() == [1, 1]
     module = tn.scriptable.NeighborSearch(np.float32(2), capacity=np.int64(3), **options)
     assert torch.jit.script(module)(positions).distances.tolist() == [1, 1, 2]
+
+
+@pytest.mark.parametrize("box_on_host", [False, True])
+def test_far_atoms_get_their_rounding(device, box_on_host):
+    box = torch.tensor([[10.1, 0, 0], [2.3, 12.7, 0], [-1.9, 1.3, 11.3]], device=device)
+    positions = 300 * torch.randn(200, 3, device=device)
+    found = getNeighborPairs(positions, 5.0, -1, box.cpu() if box_on_host else box)
+    expected = reference(positions, 5.0, box)
+    assert found[0].equal(expected[0]) and found[1].nan_to_num().equal(expected[1].nan_to_num())
+
+
+def test_their_rounding_decides_at_the_cutoff(device):
+    box = torch.eye(3, device=device) * 10.1
+    positions = on_x([0, *(303 + 3 + 3e-5 * step for step in range(-3, 4))], device)
+    for cutoff in (3 + 4e-6 * step for step in range(-8, 9)):
+        assert_same(getNeighborPairs(positions, cutoff, -1, box), reference(positions, cutoff, box))
+
+
+def test_a_nan_atom_fails_the_whole_list(device):
+    positions, box = on_x([0, 1, math.nan], device), torch.eye(3, device=device) * 9
+    _, deltas, distances, _ = getNeighborPairs(positions, 2, 3, box)
+    assert deltas.isnan().all() and distances.isnan().all()
+    with pytest.raises(RuntimeError, match="atom 2 is not finite"):
+        getNeighborPairs(positions, 2, 3, box, check_errors=True)

@@ -24,7 +24,7 @@ struct Types<'a> {
 pub(super) struct Rule<'a, T> {
     threshold: T,
     min_cutoff: T,
-    minimum_image: bool,
+    minimum_image: Option<f64>,
     types: Option<Types<'a>>,
     centers: Option<&'a [u8]>,
     self_pairs: bool,
@@ -91,10 +91,11 @@ impl<'a, T: Real> Rule<'a, T> {
                 let [i, j] = [from, to].map(|point| types.of_atoms[point.atom as usize] as usize);
                 distance < T::of(types.cutoffs[i * types.count + j])
             };
-            let unshifted = || to.position.map(T::into) - from.position.map(T::into);
+            let is_minimum =
+                |cutoff| is_minimum_image(to.position - from.position, shift, cell, cutoff);
             distance >= self.min_cutoff
                 && self.types.is_none_or(within_type)
-                && (!self.minimum_image || is_minimum_image(unshifted(), shift, cell))
+                && self.minimum_image.is_none_or(is_minimum)
         };
         delta.dot(delta) < self.threshold
             && ((from.atom == to.atom && shift == Shift::ZERO)

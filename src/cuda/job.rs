@@ -106,7 +106,7 @@ fn describe(request: &Request, tensors: Addresses, stop_count: usize) -> Input {
         pbc_per_system: request.pbc_rows.is_some(),
         positions_f64: is_f64,
         cells_f64: request.inputs.cell.as_ref().is_some_and(|cell| cell.kind() == Kind::Double),
-        minimum_image: request.minimum_image,
+        minimum_image: request.minimum_image.unwrap_or(0.0),
         per_pair: request.tests_each_pair(),
         keeps_bins: false,
         format: request.format,

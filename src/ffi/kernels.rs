@@ -44,6 +44,8 @@ pub(crate) struct Input {
     /// A pair is listed when its squared distance is below this.
     pub threshold: f64,
     pub max_type_cutoff: f64,
+    /// The cutoff of NNPOps' test, or zero.
+    pub minimum_image: f64,
     pub stop_count: i64,
     pub type_count: i32,
     pub atoms: i32,
@@ -52,7 +54,6 @@ pub(crate) struct Input {
     pub pbc_per_system: bool,
     pub positions_f64: bool,
     pub cells_f64: bool,
-    pub minimum_image: bool,
     /// A pair within the cutoff may still be refused.
     pub per_pair: bool,
     /// The scratch starts zeroed, and is handed back for the next search.

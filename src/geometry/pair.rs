@@ -77,17 +77,25 @@ pub(crate) fn squared_threshold<T: Real>(distance: T) -> T {
     square
 }
 
-/// Whether `shift` is the image that rounding along c, b and a in turn picks in a reduced
-/// triclinic box. `delta` is the unshifted one.
-pub(crate) fn is_minimum_image(mut delta: Vec3, shift: Shift, cell: &[Vec3; 3]) -> bool {
-    if (0..3).all(|a| cell[a].0[a] == 0.0) {
-        return shift == Shift::ZERO;
-    }
-    [2, 1, 0].into_iter().all(|a| {
-        let laps = (delta.0[a] / cell[a].0[a]).round();
-        delta = delta - cell[a] * laps;
+/// NNPOps' test, in its own rounding: `shift` is the image that reducing along c, b and a in turn
+/// picks, and lies within `cutoff` or at it. `delta` is the unshifted one.
+pub(crate) fn is_minimum_image<T: Real>(
+    mut delta: Vec3<T>,
+    shift: Shift,
+    cell: &[Vec3; 3],
+    cutoff: f64,
+) -> bool {
+    let is_picked = |a: usize| {
+        let row = cell[a].map(T::of);
+        let laps = if cell[a].0[a] == 0.0 {
+            0.0
+        } else {
+            (delta.0[a] / row.0[a]).into().round_ties_even()
+        };
+        delta = delta - row * T::of(laps);
         f64::from(shift.unpack().0[a]) == -laps
-    })
+    };
+    [2, 1, 0].into_iter().all(is_picked) && delta.dot(delta).sqrt() <= T::of(cutoff)
 }
 
 #[cfg(test)]

@@ -12,6 +12,10 @@ use crate::layout::Outputs;
 use crate::request::{Argument, Format, Options, Request, System};
 use crate::torch::is_deterministic;
 
+/// The search reaches this much further, for pairs that only their rounding brings within the
+/// cutoff. In float32 it covers atoms up to a thousand cutoffs apart.
+const WIDENING: f64 = 1.0 + 1.0 / 1024.0;
+
 /// Runs above autograd, so the rearranging below is differentiable by itself.
 pub(super) fn get_neighbor_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
     let (positions, box_vectors) =
@@ -42,9 +46,12 @@ pub(super) fn get_neighbor_pairs(arguments: Arguments, reply: &mut Reply) -> Res
     }
 
     let options = Options::new(cutoff).capacity(slots as usize).index_dtype(Kind::Int);
+    let options = options.shifts(system.cell.is_some());
     let mut request = Request::new(&system, &options)?;
-    (request.format, request.minimum_image, request.truncate) = (Format::Unordered, true, true);
+    (request.format, request.truncate) = (Format::Unordered, true);
+    (request.options.cutoff, request.minimum_image) = (cutoff * WIDENING, Some(cutoff));
     let (mut outputs, status) = engine::search(&request)?;
+    round_as_they_do(&request, &mut outputs)?;
     if is_deterministic() {
         sort(&mut outputs)?;
     }
@@ -62,6 +69,30 @@ pub(super) fn get_neighbor_pairs(arguments: Arguments, reply: &mut Reply) -> Res
     let found = outputs.status.f_narrow(0, Report::REQUIRED_WORD, 1)?;
     let found = found.f_clamp_max(i64::from(i32::MAX))?.f_to_kind(Kind::Int)?;
     reply.tensors(arrange(&outputs, slots, max_num_pairs == -1)?.iter().chain([&found]));
+    Ok(())
+}
+
+/// They subtract, and then reduce along c, b and a, all in the positions' type.
+fn round_as_they_do(request: &Request, outputs: &mut Outputs) -> Result<()> {
+    let (Some(cell), Some(shifts)) = (&request.inputs.cell, &outputs.shifts) else { return Ok(()) };
+    let cell = if cell.device() == request.device {
+        cell.f_detach()?.f_to_kind(request.kind)?
+    } else {
+        // Unlike a copy from the host, this neither waits nor spoils a capture.
+        let entries = request.lattices().cell(0).into_iter().flat_map(|row| row.0);
+        let entries =
+            entries.map(|entry| Tensor::f_full([1], entry, (request.kind, request.device)));
+        Tensor::f_cat(&entries.collect::<Result<Vec<_>, _>>()?, 0)?.f_view([3, 3])?
+    };
+    let positions = request.inputs.positions.f_detach()?;
+    let at = |row| positions.f_index_select(0, &outputs.pairs.f_select(0, row)?);
+    let mut deltas = at(1)?.f_sub(&at(0)?)?;
+    for axis in [2, 1, 0] {
+        deltas = deltas.f_add(&shifts.f_narrow(1, axis, 1)?.f_mul(&cell.f_select(0, axis)?)?)?;
+    }
+    outputs.deltas = deltas.f_masked_fill(&outputs.deltas.f_isnan()?, f64::NAN)?;
+    outputs.distances =
+        outputs.deltas.f_square()?.f_sum_dim_intlist(1, false, request.kind)?.f_sqrt()?;
     Ok(())
 }
 

@@ -31,8 +31,8 @@ pub(crate) struct Request {
     /// rounding if that is what the table can hold.
     pub type_count: usize,
     pub max_type_cutoff: f64,
-    /// A pair has only the image that NNPOps would give it, and is listed at the cutoff too.
-    pub minimum_image: bool,
+    /// Of the pairs within the cutoff, keep those that NNPOps would list at this cutoff of its own.
+    pub minimum_image: Option<f64>,
     /// On overflow, keep the pairs that fit instead of failing. Rows cannot be cut short.
     pub truncate: bool,
     pub positions_want_gradient: bool,
@@ -74,7 +74,7 @@ impl Request {
             },
             type_count: rows(inputs.type_cutoffs.as_ref(), 2).unwrap_or(0),
             max_type_cutoff: options.cutoff.max(rounded),
-            minimum_image: false,
+            minimum_image: None,
             truncate: false,
             positions_want_gradient: positions.wants_gradient(),
             cell_wants_gradient: cell.as_ref().is_some_and(Argument::wants_gradient),
@@ -139,7 +139,7 @@ impl Request {
 
     /// Whether a pair within the cutoff may still be refused.
     pub fn tests_each_pair(&self) -> bool {
-        self.minimum_image || selects_pairs(&self.options, &self.inputs)
+        self.minimum_image.is_some() || selects_pairs(&self.options, &self.inputs)
     }
 
     /// Why the list has no `reverse`.
@@ -156,8 +156,7 @@ impl Request {
 
     /// A pair is listed when its squared distance is below this.
     pub fn threshold<T: Real>(&self) -> T {
-        let cutoff = T::of(self.options.cutoff);
-        squared_threshold(if self.minimum_image { cutoff.next_up() } else { cutoff })
+        squared_threshold(T::of(self.options.cutoff))
     }
 
     pub fn bytes_per_pair(&self) -> usize {

@@ -22,16 +22,18 @@ __device__ inline Vec<T> pair_delta(Vec<T> from, Vec<T> to, Shift shift, const R
     return ((to.template as<double>() - from.template as<double>()) + offset).template as<T>();
 }
 
-// The image that rounding along c, b and a in turn picks in a reduced triclinic box.
-__device__ inline bool is_minimum_image(Row delta, Shift shift, const Row* cell) {
-    if (cell[0].x == 0 && cell[1].y == 0 && cell[2].z == 0)
-        return shift == 0;
+// NNPOps' test, in its own rounding.
+template <typename T>
+__device__ inline bool is_minimum_image(Vec<T> delta, Shift shift, const Row* cell, T cutoff) {
+    const auto reduce = [&](T along, Row row, T length) {
+        const T laps = length == 0 ? 0 : rint(along / length);
+        delta = delta - row.as<T>() * laps;
+        return -laps;
+    };
     const Vec<int> s = unpack_shift(shift);
-    const double c = round(delta.z / cell[2].z);
-    delta = delta - cell[2] * c;
-    const double b = round(delta.y / cell[1].y);
-    delta = delta - cell[1] * b;
-    return s.z == -c && s.y == -b && s.x == -round(delta.x / cell[0].x);
+    return s.z == reduce(delta.z, cell[2], cell[2].z) &&
+           s.y == reduce(delta.y, cell[1], cell[1].y) &&
+           s.x == reduce(delta.x, cell[0], cell[0].x) && sqrt(dot(delta, delta)) <= cutoff;
 }
 
 // For a pair within the cutoff. An atom's pair with itself is for `self_pairs` to decide.
@@ -48,9 +50,8 @@ __device__ inline bool is_selected(const Input& input, Point<T> from, Point<T> t
         if (!(distance < T(input.tensors.type_cutoffs[entry])))
             return false;
     }
-    return !input.minimum_image ||
-           is_minimum_image(to.position.template as<double>() - from.position.template as<double>(),
-                            shift, cell);
+    return input.minimum_image == 0 ||
+           is_minimum_image(to.position - from.position, shift, cell, T(input.minimum_image));
 }
 
 template <typename T>
