@@ -189,3 +189,11 @@ def test_a_nan_atom_fails_the_whole_list(device):
     assert deltas.isnan().all() and distances.isnan().all()
     with pytest.raises(RuntimeError, match="atom 2 is not finite"):
         getNeighborPairs(positions, 2, 3, box, check_errors=True)
+
+
+def test_a_negative_tilt_may_pass_half_the_box(device):
+    box = torch.tensor([[8.0, 0, 0], [-7, 8, 0], [-6, -5, 8]], device=device).double()
+    positions = 20 * torch.rand(60, 3, device=device).double()
+    assert_same(
+        getNeighborPairs(positions, CUTOFF, -1, box, True), reference(positions, CUTOFF, box)
+    )

@@ -147,8 +147,8 @@ fn check_box(box_vectors: &Tensor, cutoff: f64) -> Result<()> {
     let v = Vec::<f64>::try_from(flat)?;
     let upper_is_zero = [1, 2, 5].iter().all(|&at| v[at] == 0.0);
     let is_wide = [0, 4, 8].iter().all(|&at| v[at] * SLACK >= 2.0 * cutoff);
-    let is_reduced =
-        [(0, 3), (0, 6), (4, 7)].iter().all(|&(a, b)| v[a] * SLACK >= 2.0 * v[b].abs());
+    // They bound a tilt from above only.
+    let is_reduced = [(0, 3), (0, 6), (4, 7)].iter().all(|&(a, b)| v[a] * SLACK >= 2.0 * v[b]);
     if upper_is_zero && is_wide && is_reduced {
         return Ok(());
     }
