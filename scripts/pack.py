@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 DIST = ROOT / "dist"
-TARGETS = ["--test=suite", "--test=readers", "--examples", "--bench=speed"]
+TARGETS = ["--workspace", "--test=suite", "--test=readers", "--examples", "--bench=speed"]
 FOLDER_OF_KIND = {"test": "tests", "example": "examples", "bench": "benches"}
 # dist/ is copied to another machine for every run, so growth should not go unnoticed.
 SIZE_LIMIT_MIB = 60

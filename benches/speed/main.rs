@@ -1,10 +1,5 @@
 //! Times the search from Rust, beside the floor: one `fill_` of as many bytes as the pairs take.
 
-#[path = "../../examples/common/device.rs"]
-mod device;
-#[path = "../../examples/common/structure/mod.rs"]
-#[allow(dead_code, reason = "energies and forces serve the examples")]
-mod structure;
 mod timing;
 mod workloads;
 
@@ -12,6 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use examples_common::device::DeviceFlag;
 use tch::{Cuda, Device, Kind, Tensor};
 use tch_neighbors::{CudaStream, NeighborList, Options, Outputs, neighbor_pairs};
 
@@ -29,7 +25,7 @@ struct Arguments {
     #[arg(long)]
     once: bool,
     #[command(flatten)]
-    device: device::DeviceFlag,
+    device: DeviceFlag,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
     bench: bool,

@@ -87,7 +87,7 @@ impl Workload {
     }
 
     fn read(file: &Path) -> Result<Self> {
-        let frame = crate::structure::read(file)?.remove(0);
+        let frame = examples_common::structure::read(file)?.remove(0);
         let cell = frame.cell.map(|cell| Tensor::from_slice2(&cell));
         Ok(Self::new(Tensor::from_slice2(&frame.positions), cell, None))
     }

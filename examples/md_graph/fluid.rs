@@ -1,9 +1,9 @@
 //! The state of the fluid, and one step of its dynamics.
 
+use examples_common::crystal;
 use tch::{Cuda, Device, Kind, Tensor};
 use tch_neighbors::{NeighborStatus, Options, Result, System, neighbor_pairs};
 
-use crate::crystal;
 use crate::lennard_jones::{self, CUTOFF};
 
 const TEMPERATURE: f64 = 1.2;

@@ -3,16 +3,8 @@
 //! The run melts a crystal, compresses it until the pairs outgrow the capacity, and then measures
 //! at constant volume and energy. `runner.rs` has the graph and the recovery. Units are reduced.
 
-#[path = "../common/cli.rs"]
-mod cli;
-#[path = "../common/crystal.rs"]
-mod crystal;
-#[path = "../common/device.rs"]
-mod device;
 mod fluid;
 mod lennard_jones;
-#[path = "../common/plot.rs"]
-mod plot;
 mod radial;
 mod runner;
 #[cfg(test)]
@@ -24,9 +16,11 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use examples_common::cli;
+use examples_common::device::DeviceFlag;
+use examples_common::plot::{Plot, Series};
 
 use fluid::Fluid;
-use plot::{Plot, Series};
 use radial::RadialDistribution;
 use runner::{Mode, Runner};
 
@@ -58,7 +52,7 @@ struct Arguments {
     #[arg(long, default_value = "out")]
     out: PathBuf,
     #[command(flatten)]
-    device: device::DeviceFlag,
+    device: DeviceFlag,
 }
 
 /// What the stretch at constant volume and energy showed.

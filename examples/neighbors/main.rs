@@ -1,23 +1,15 @@
 //! Counts the pairs in a structure, and times the search.
 
-#[path = "../common/cli.rs"]
-#[allow(dead_code, reason = "progress bars and parsers serve other examples")]
-mod cli;
-#[path = "../common/device.rs"]
-mod device;
-#[path = "../common/structure/mod.rs"]
-#[allow(dead_code, reason = "energies and forces serve other examples")]
-mod structure;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
+use examples_common::cli;
+use examples_common::device::DeviceFlag;
+use examples_common::structure::{self, Structure};
 use tch::{Cuda, Device, Kind, Tensor};
 use tch_neighbors::{Options, System, neighbor_pairs};
-
-use structure::Structure;
 
 /// Counts the pairs in a structure, and times the search.
 #[derive(Parser)]
@@ -31,7 +23,7 @@ struct Arguments {
     #[arg(long)]
     full: bool,
     #[command(flatten)]
-    device: device::DeviceFlag,
+    device: DeviceFlag,
 }
 
 fn main() -> ExitCode {

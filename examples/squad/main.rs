@@ -5,23 +5,13 @@
 mod adamw;
 mod batch;
 mod checkpoint;
-#[path = "../common/cli.rs"]
-mod cli;
 mod dataset;
-#[path = "../common/device.rs"]
-mod device;
 mod evaluate;
 mod example;
 mod generate;
-#[path = "../common/layers.rs"]
-mod layers;
 mod metrics;
 mod model;
 mod placement;
-#[path = "../common/plot.rs"]
-mod plot;
-#[path = "../common/schedule.rs"]
-mod schedule;
 #[cfg(test)]
 mod tests;
 mod train;
@@ -32,11 +22,13 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use examples_common::cli;
+use examples_common::device::DeviceFlag;
+use examples_common::plot::{Plot, Series};
 use tch::Device;
 
 use example::Corpus;
 use metrics::Score;
-use plot::{Plot, Series};
 use train::{Settings, Trainer};
 
 /// Trains a SQuAD-style reader whose attention runs over a neighbour list.
@@ -63,7 +55,7 @@ struct Arguments {
     #[arg(long, default_value = "out")]
     out: PathBuf,
     #[command(flatten)]
-    device: device::DeviceFlag,
+    device: DeviceFlag,
 }
 
 struct Outcome {

@@ -1,11 +1,11 @@
 //! A reader whose tokens are points in space, and attend to the tokens within a cutoff.
 
+use examples_common::layers::linear;
 use tch::nn::{self, Module};
 use tch::{Kind, Tensor};
 
 use crate::batch::Batch;
 use crate::example::FEATURES;
-use crate::layers::linear;
 use crate::placement::{Neighbors, Placement, Search};
 
 /// Where along the text each head starts out looking.

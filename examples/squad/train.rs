@@ -3,6 +3,8 @@
 use std::fmt;
 
 use anyhow::{Result, bail, ensure};
+use examples_common::cli;
+use examples_common::schedule::warm_up_then_decay;
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use tch::{Device, Kind, Tensor, nn};
@@ -10,11 +12,9 @@ use tch_neighbors::Error;
 
 use crate::adamw::AdamW;
 use crate::batch::Batch;
-use crate::cli;
 use crate::example::{Corpus, Example};
 use crate::model::Model;
 use crate::placement::Search;
-use crate::schedule::warm_up_then_decay;
 
 /// With the data, these decide the weights that a run ends with.
 #[derive(Clone, Copy, clap::Args, Serialize, Deserialize)]

@@ -1,15 +1,11 @@
 //! Runs a TorchScript potential that finds its own neighbours and computes its own forces.
 
-#[path = "../common/cli.rs"]
-#[allow(dead_code, reason = "progress bars and parsers serve other examples")]
-mod cli;
-#[path = "../common/device.rs"]
-mod device;
-
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use examples_common::cli;
+use examples_common::device::DeviceFlag;
 use tch::{CModule, Device, IValue, Kind, Tensor};
 use tch_neighbors::{CudaGraph, NeighborStatus};
 
@@ -23,7 +19,7 @@ const CAPACITY: i64 = 4000;
 #[derive(Parser)]
 struct Arguments {
     #[command(flatten)]
-    device: device::DeviceFlag,
+    device: DeviceFlag,
 }
 
 struct Prediction {

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use examples_common::structure::{self, Structure};
 use tch::Tensor;
 use tch_neighbors::{Error, Options, System, neighbor_pairs};
-
-use crate::structure::{self, Structure};
 
 /// A structure that is known to have atoms, an energy and forces.
 #[derive(Debug)]

@@ -1,11 +1,11 @@
 //! Data for a run without files: strained and rattled crystals, labelled by a Morse potential.
 
 use anyhow::Result;
+use examples_common::crystal;
 use fastrand::Rng;
 use tch::Tensor;
 use tch_neighbors::{Options, System, neighbor_pairs};
 
-use crate::crystal;
 use crate::dataset::Frame;
 
 const FRAMES: usize = 60;

@@ -1,24 +1,10 @@
 //! Trains a small message-passing potential on energies and forces, over batches of structures.
 
 mod batch;
-#[path = "../common/cli.rs"]
-mod cli;
-#[path = "../common/crystal.rs"]
-mod crystal;
 mod dataset;
-#[path = "../common/device.rs"]
-mod device;
 mod evaluate;
 mod generate;
-#[path = "../common/layers.rs"]
-mod layers;
 mod model;
-#[path = "../common/plot.rs"]
-mod plot;
-#[path = "../common/schedule.rs"]
-mod schedule;
-#[path = "../common/structure/mod.rs"]
-mod structure;
 #[cfg(test)]
 mod tests;
 mod train;
@@ -29,12 +15,14 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::Parser;
+use examples_common::cli;
+use examples_common::device::DeviceFlag;
+use examples_common::plot::{Plot, Series};
 use tch::{Device, nn};
 
 use dataset::Dataset;
 use evaluate::Comparison;
 use model::Model;
-use plot::{Plot, Series};
 
 /// Trains a small message-passing potential on energies and forces. Units are those of the files.
 #[derive(Parser)]
@@ -54,7 +42,7 @@ struct Arguments {
     #[arg(long, default_value = "out")]
     out: PathBuf,
     #[command(flatten)]
-    device: device::DeviceFlag,
+    device: DeviceFlag,
 }
 
 fn main() -> ExitCode {

@@ -3,13 +3,13 @@
 //! Each atom sums its messages three times: plainly, along their directions, and as quadrupoles.
 //! The squared lengths of those moments depend on bond angles, but not on how the frame is turned.
 
+use examples_common::layers::linear;
 use tch::nn::{self, Module};
 use tch::{Kind, TchError, Tensor};
 use tch_neighbors::{Options, Outputs};
 
 use crate::batch::Batch;
 use crate::dataset::Dataset;
-use crate::layers::linear;
 
 const LAYERS: usize = 2;
 /// An atom's features.

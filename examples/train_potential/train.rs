@@ -1,16 +1,16 @@
 //! The training loop. A `NeighborList` picks the capacity, and repeats a batch that overflows it.
 
 use anyhow::{Result, ensure};
+use examples_common::cli;
+use examples_common::schedule::warm_up_then_decay;
 use fastrand::Rng;
 use tch::Tensor;
 use tch::nn::{self, OptimizerConfig};
 use tch_neighbors::NeighborList;
 
 use crate::batch::Batch;
-use crate::cli;
 use crate::dataset::Dataset;
 use crate::model::{Model, Prediction};
-use crate::schedule::warm_up_then_decay;
 
 /// How much an error in the energy per atom counts, beside one in a force component.
 const ENERGY_WEIGHT: f64 = 1.0;

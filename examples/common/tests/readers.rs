@@ -1,9 +1,6 @@
 //! The examples' PDB and extended XYZ readers, on files as people save them.
 
-#[path = "../examples/common/structure/mod.rs"]
-mod structure;
-
-use structure::{ReadError, Structure};
+use examples_common::structure::{self, ReadError, Structure};
 
 const XYZ: &str = r#"2
 Lattice="4 0 0 1 5 0 0 2 6" Properties=species:S:1:pos:R:3:forces:R:3 energy=-1.5 pbc="T T T"
