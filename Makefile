@@ -109,8 +109,8 @@ install: wheel
 consumers: $(TORCH)
 	$(ONE_ARCHITECTURE) $(WITH_TORCH) scripts/consumers.sh "$(WORKSPACE)" target/consumers
 
-bench: $(TORCH)
-	$(CARGO) bench $(MANIFEST) --bench speed -- $(ARGS)
+bench: $(TORCH) $(TORCH_STAMP)
+	PYTHON="$(abspath $(VENV))/bin/python" $(CARGO) bench $(MANIFEST) --bench speed -- $(ARGS)
 
 compare: install $(COMPARE_STAMP)
 	$(VENV)/bin/python -m benches.compare $(ARGS)

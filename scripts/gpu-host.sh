@@ -88,8 +88,7 @@ run_sanitizers() {
 }
 
 run_bench() {
-    # `cargo bench` passes this flag too.
-    step bench "$dist/benches/speed" "$@" --bench
+    step bench env PYTHONPATH="$dist/python${PYTHONPATH:+:$PYTHONPATH}" "$dist/benches/speed" "$@"
 }
 
 run_compare() (

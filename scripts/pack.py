@@ -20,7 +20,7 @@ SIZE_LIMIT_MIB = 60
 PYTHON_TEST_FILES = [
     "pyproject.toml",
     "README.md",
-    "benches/compare/*.py",
+    "benches/**/*.py",
     "docs/*.md",
     "examples/ddp/*.py",
     "python/tests/*.py",

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import SupportsInt
 
+from ..workloads.names import KNOWN_PAIRS
+from ..workloads.workload import Unsupported, Workload
 from . import ours, peers, timing
 from .results import Row, Timing
-from .workloads import KNOWN_PAIRS, Workload
 
 # Two int32 indices, and a float32 delta and distance.
 BYTES_PER_PAIR = 24
@@ -20,7 +21,7 @@ class CountsDiffer(Exception):
 def attempt(row: Row, step: str, essential: bool = True) -> Iterator[None]:
     try:
         yield
-    except peers.Unsupported as reason:
+    except Unsupported as reason:
         row.notes.append(f"{step}: {reason}")
     except Exception as error:
         first_line = str(error).strip().partition("\n")[0]

@@ -9,11 +9,13 @@ import torch
 
 import tch_neighbors as tn
 
+from ..workloads.workload import Unsupported, Workload
 from . import timing
-from .workloads import Workload
 
 
 def _search(workload: Workload, capacity: int | None) -> Callable[..., tn.NeighborPairs]:
+    if workload.algorithm:
+        raise Unsupported("only Rust can choose the algorithm")
     flags: dict[str, Any] = {
         flag: True for flag in ("full", "sorted", "shifts") if getattr(workload, flag)
     }
@@ -24,6 +26,7 @@ def _search(workload: Workload, capacity: int | None) -> Callable[..., tn.Neighb
         batch=workload.batch,
         capacity=capacity,
         index_dtype=workload.index_dtype,
+        max_neighbors=workload.max_neighbors,
         **flags,
     )
 

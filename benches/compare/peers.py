@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import torch
 from torch import Tensor
 
-from .workloads import Workload
+from ..workloads.workload import Unsupported, Workload
 
 Method = Callable[[], int | Tensor]
 Adapter = Callable[[Workload, int], dict[str, Method]]
@@ -16,15 +16,11 @@ Adapter = Callable[[Workload, int], dict[str, Method]]
 ALL_PAIRS_ATOMS = 25_000
 
 
-class Unsupported(Exception):
-    """The library does not offer what the workload asks for."""
-
-
 def _vesin(workload: Workload, capacity: int) -> dict[str, Method]:
     from vesin_torch import NeighborList
 
-    if workload.batch is not None:
-        raise Unsupported("no batches")
+    if workload.batch is not None or workload.max_neighbors:
+        raise Unsupported("no batches, and no nearest neighbours")
     # It works in float64, and is not charged for the conversion.
     positions = workload.positions.double()
     box = positions.new_zeros(3, 3) if workload.cell is None else workload.cell.double()

@@ -6,8 +6,8 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
+from ..workloads.groups import HEADLINE
 from .results import Results, Row
-from .suites import HEADLINE
 
 OURS, FLOOR, PEERS = "#0b62c4", "#666666", ["#d9660b", "#2e8b57"]
 # Text stays text, and the same results give the same bytes.

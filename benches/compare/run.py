@@ -8,7 +8,10 @@ from pathlib import Path
 
 import torch
 
-from . import measure, ours, peers, suites, table, timing, workloads
+from ..workloads import groups
+from ..workloads.names import named
+from ..workloads.workload import Unsupported
+from . import measure, ours, peers, table, timing
 from .results import Results, Row
 
 
@@ -30,8 +33,8 @@ def _versions() -> dict[str, str]:
 
 def _time_the_host(row: Row, results: Results, device: torch.device) -> None:
     if not results.on_gpu:
-        raise peers.Unsupported("needs a GPU")
-    results.host_costs = ours.host_costs(workloads.named("molecule-64", Path(), device))
+        raise Unsupported("needs a GPU")
+    results.host_costs = ours.host_costs(named("molecule-64", None, device))
     results.replayed_small_fill = timing.replayed_fill(4)
 
 
@@ -50,21 +53,19 @@ def run(
     to_profile = []
 
     print(table.header(results), flush=True)
-    for name in names or (suites.GPU if on_gpu else suites.CPU):
+    for name in names or ([groups.HOST_COST, *groups.LIQUIDS] if on_gpu else groups.CPU):
         for threads in thread_counts:
             if threads:
                 torch.set_num_threads(threads)
             row = Row(name, threads)
             with measure.attempt(row, "measuring"):
-                if name == suites.HOST_COST:
+                if name == groups.HOST_COST:
                     _time_the_host(row, results, device)
-                elif name.startswith("dhfr") and data is None:
-                    row.notes.append("skipped: needs --data")
                 else:
-                    workload = workloads.named(name, data or Path(), device)
+                    workload = named(name, data, device)
                     to_profile.append((row, workload))
                     measure.check_and_time(row, workload)
-            if name != suites.HOST_COST or row.notes:
+            if name != groups.HOST_COST or row.notes:
                 results.rows.append(row)
                 print(table.line(results, row), *row.notes, sep="\n    ", flush=True)
             save(results)

@@ -1,7 +1,7 @@
 //! Times the search from Rust, beside the floor: one `fill_` of as many bytes as the pairs take.
 
 mod timing;
-mod workloads;
+mod workload;
 
 use std::path::PathBuf;
 
@@ -11,9 +11,11 @@ use examples_common::device::DeviceFlag;
 use tch::{Cuda, Device, Kind, Tensor};
 use tch_neighbors::{CudaStream, NeighborList, Options, Outputs, neighbor_pairs};
 
-use workloads::Workload;
+use workload::{Export, Workload};
 
 /// Times the search from Rust, in microseconds per call.
+///
+/// The inputs come from benches/workloads. PYTHON names an interpreter that has torch (default: python3).
 #[derive(Parser)]
 struct Arguments {
     /// Such as liquid-1M+full, molecule-64, crystals-256x24, skin:liquid-10k or status [default: the usual set]
@@ -32,26 +34,19 @@ struct Arguments {
 }
 
 fn main() -> Result<()> {
-    let mut arguments = Arguments::parse();
+    let arguments = Arguments::parse();
     let device = arguments.device.choose()?;
     // Work on the default stream also synchronises with other streams, which takes time.
     let _stream = device.is_cuda().then(|| CudaStream::new(device)?.enter()).transpose()?;
-    if arguments.workloads.is_empty() {
-        let usual = workloads::USUAL.split_whitespace().chain(["status"]);
-        let suits = |name: &&str| device.is_cuda() || !(name.contains('M') || *name == "status");
-        arguments.workloads = usual.filter(suits).map(String::from).collect();
-    }
+    let export = Export::new(&arguments.workloads, arguments.data.as_deref(), device)?;
     let [pairs, floor, graph, eager] = ["pairs", "floor", "graph", "eager"];
     println!("{:<34}{pairs:>11}{floor:>9}{graph:>9}{eager:>9}  launches", "workload");
-    for name in &arguments.workloads {
-        let data = arguments.data.clone().unwrap_or_default();
-        match name.as_str() {
-            "status" => cost_of_checking(&Workload::named("molecule-64", &data, device)?)?,
-            _ if name.starts_with("skin:") => {
-                cost_of_a_skin(name, &Workload::named(&name[5..], &data, device)?)?
-            }
-            "dhfr" if arguments.data.is_none() => println!("{name:<34}skipped: needs --data"),
-            _ => measure(name, &Workload::named(name, &data, device)?, arguments.once)?,
+    for entry in &export.entries {
+        let (name, workload) = (&entry.name, entry.load(device)?);
+        match entry.kind.as_str() {
+            "host" => cost_of_checking(name, &workload)?,
+            "skin" => cost_of_a_skin(name, &workload)?,
+            _ => measure(name, &workload, arguments.once)?,
         }
     }
     Ok(())
@@ -106,11 +101,11 @@ fn measure(name: &str, workload: &Workload, once: bool) -> Result<()> {
     Ok(())
 }
 
-fn cost_of_checking(workload: &Workload) -> Result<()> {
+fn cost_of_checking(name: &str, workload: &Workload) -> Result<()> {
     let ((_, options), idle) = (sized(workload)?, || Cuda::synchronize(0));
     let search = || neighbor_pairs(&workload.system(), &options);
     let mut small = Tensor::empty([1], (Kind::Float, workload.positions.device()));
-    println!("host time of a call on molecule-64:");
+    println!("{name}");
     let row = |name: &str, call: &mut dyn FnMut() -> Result<()>| {
         timing::on_host(call, idle).map(|time| println!("  {name:<32}{time:>9.1}"))
     };

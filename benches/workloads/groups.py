@@ -17,8 +17,7 @@ HEADLINE = [
 _VARIANTS = ["exact", "exact+int64", "f64", "triclinic", "cutoff3", "cutoff10"]
 _GEOMETRIES = ["liquid-20k", "liquid-20k+stray", "liquid-20k+vacuum", "liquid-20k+unreduced"]
 
-GPU = [
-    HOST_COST,
+LIQUIDS = [
     *HEADLINE,
     *(f"liquid-1M+{variant}" for variant in _VARIANTS),
     *_GEOMETRIES,

@@ -1,14 +1,16 @@
-"""The inputs, named as in the Rust benchmark: a base such as `liquid-10k`, then any `+change`s.
+"""The grammar: a base such as `liquid-10k`, then any `+change`s.
 
 Unless its name says otherwise, each is float32 with cutoff 5, a half list, int32 indices and room
 for 5% more pairs, on uniform random atoms at density 0.1.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor
+
+from .workload import Unsupported, Workload
 
 DENSITY = 0.1
 DHFR_FILE = "5dfr_solv-cube_equil.pdb"
@@ -17,32 +19,16 @@ KNOWN_PAIRS = {"dhfr": 597_116}
 SHEAR = torch.tensor([[1, 0, 0], [0.3, 1, 0], [-0.2, 0.4, 1]], dtype=torch.float64)
 SAME_LATTICE = torch.tensor([[1, 0, 0], [5, 1, 0], [-3, 7, 1]], dtype=torch.float64)
 
-
-@dataclass(frozen=True)
-class Workload:
-    positions: Tensor
-    cell: Tensor | None = None
-    batch: Tensor | None = None
-    cutoff: float = 5.0
-    dtype: torch.dtype = torch.float32
-    index_dtype: torch.dtype = torch.int32
-    full: bool = False
-    sorted: bool = False
-    shifts: bool = False
-    exact: bool = False
-    backward: bool = False
-
-    def placed(self, device: torch.device, dtype: torch.dtype) -> "Workload":
-        return replace(
-            self,
-            positions=self.positions.to(device, dtype),
-            cell=None if self.cell is None else self.cell.to(device, dtype),
-            batch=None if self.batch is None else self.batch.to(device),
-            dtype=dtype,
-        )
+OPTION_CHANGES: dict[str, dict[str, Any]] = {
+    **{flag: {flag: True} for flag in ("full", "sorted", "shifts", "exact", "backward")},
+    "f64": {"dtype": torch.float64},
+    "int64": {"index_dtype": torch.int64},
+    "cells": {"algorithm": "CellList"},
+    "allpairs": {"algorithm": "AllPairs"},
+}
 
 
-def named(name: str, data: Path, device: torch.device) -> Workload:
+def named(name: str, data: Path | None, device: torch.device) -> Workload:
     base, *changes = name.split("+")
     workload = _base(base, data)
     for change in changes:
@@ -50,8 +36,10 @@ def named(name: str, data: Path, device: torch.device) -> Workload:
     return workload.placed(device, workload.dtype)
 
 
-def _base(name: str, data: Path) -> Workload:
+def _base(name: str, data: Path | None) -> Workload:
     if name == "dhfr":
+        if data is None:
+            raise Unsupported("needs --data")
         return _read_orthorhombic_pdb(data / DHFR_FILE)
     if name == "mixed":
         return _random([100_000] + [24] * 1000, periodic=True)
@@ -89,20 +77,8 @@ def _read_orthorhombic_pdb(file: Path) -> Workload:
 def _changed(workload: Workload, change: str) -> Workload:
     positions, cell = workload.positions, workload.cell
     match change:
-        case "full":
-            return replace(workload, full=True)
-        case "sorted":
-            return replace(workload, sorted=True)
-        case "shifts":
-            return replace(workload, shifts=True)
-        case "exact":
-            return replace(workload, exact=True)
-        case "backward":
-            return replace(workload, backward=True)
-        case "f64":
-            return replace(workload, dtype=torch.float64)
-        case "int64":
-            return replace(workload, index_dtype=torch.int64)
+        case _ if change in OPTION_CHANGES:
+            return replace(workload, **OPTION_CHANGES[change])
         case "triclinic" if cell is not None:
             return replace(workload, positions=positions @ SHEAR, cell=SHEAR @ cell)
         case "unreduced" if cell is not None:
@@ -114,4 +90,6 @@ def _changed(workload: Workload, change: str) -> Workload:
             return replace(workload, positions=moved, cell=None)
         case _ if change.startswith("cutoff"):
             return replace(workload, cutoff=float(change.removeprefix("cutoff")))
+        case _ if change.startswith("nearest"):
+            return replace(workload, full=True, max_neighbors=int(change.removeprefix("nearest")))
     raise ValueError(f"the change {change!r} is unknown, or needs a cell")
