@@ -9,7 +9,8 @@
 #   make generate                        write the @generated files anew, from codegen/
 #   make lint, make format               check or apply the code style
 #   make pack [DATA="file ..."]          fill dist/ for a GPU host that has torch but no Rust;
-#                                        CONSUMERS=yes adds the programs of tests/consumers
+#                                        CONSUMERS=yes adds the programs of tests/consumers,
+#                                        and EXAMPLES=no leaves out the examples, to save time
 #
 # Everything uses the release profile, because each further profile compiles torch-sys again.
 
@@ -138,7 +139,8 @@ format: $(LINT_STAMP)
 pack: $(TORCH) wheel $(if $(CONSUMERS),consumers)
 	$(PIP) download --quiet --no-deps --only-binary :all: --python-version 3.12 \
 		--dest target/peers $(PEER_PACKAGES)
-	$(WITH_TORCH) $(PYTHON) scripts/pack.py $(if $(CONSUMERS),--consumers) $(DATA)
+	$(WITH_TORCH) $(PYTHON) scripts/pack.py $(if $(CONSUMERS),--consumers) \
+		$(if $(filter no,$(EXAMPLES)),--no-examples) $(DATA)
 
 check-libtorch:
 	@test -d "$(TORCH_DIR)/lib" || { \

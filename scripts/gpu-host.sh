@@ -2,8 +2,12 @@
 # Runs the packed binaries on a GPU host that has torch but no Rust.
 # `make pack` installs this script as dist/run.sh.
 set -euo pipefail
+shopt -s nullglob
 
 dist=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+# Not inside dist/, which must stay small enough to travel.
+unpacked=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/tch-neighbors/pack
+python=${PYTHON:-python3}
 failures=()
 host_library_path=${LD_LIBRARY_PATH:-}
 
@@ -22,8 +26,10 @@ Usage: $0 [COMMAND [ARGS...]]
   bench [ARGS]              the benchmark
   compare [ARGS]            the Python package, timed beside other libraries
   example NAME [ARGS]       one example
+  exec PROGRAM [ARGS]       any program, with the package and its peers on PYTHONPATH
 
 ARGS go to the binary, or to pytest. PYTHON names the interpreter that has torch (default: python3).
+The first command unpacks the archive into $unpacked.
 EOF
 }
 
@@ -32,8 +38,18 @@ die() {
     exit 2
 }
 
+unpack_if_new() {
+    local stamp
+    stamp=$unpacked/.from-$(cksum <"$dist/pack.tar.xz" | tr ' ' -)
+    [[ ! -f $stamp ]] || return 0
+    rm -rf "$unpacked"
+    # The host is sure to have Python, but not xz.
+    "$python" -W ignore -m tarfile --extract "$dist/pack.tar.xz" "$unpacked"
+    touch "$stamp"
+}
+
 use_host_torch() {
-    local python=${PYTHON:-python3} torch
+    local torch
     # Importing torch would take seconds; finding it is instant.
     torch=$("$python" -c '
 import importlib.util, sys
@@ -54,21 +70,17 @@ step() {
 
 run_tests() {
     local binary
-    for binary in "$dist"/tests/*; do
+    for binary in "$unpacked"/tests/*; do
         step "test ${binary##*/}" "$binary" "$@"
     done
 }
 
 # Without LD_LIBRARY_PATH's help, as for a user.
 run_python() (
-    local site
-    site=$(mktemp -d)
-    trap 'rm -rf "$site"' EXIT
-    cd "$dist/python" || exit
-    "${PYTHON:-python3}" -m zipfile --extract target/wheels/*.whl "$site" || exit
+    cd "$unpacked/python" || exit
     [[ ! -d target/consumers ]] || export TCH_NEIGHBORS_CONSUMERS=$PWD/target/consumers
-    LD_LIBRARY_PATH=$host_library_path PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH} \
-        TCH_NEIGHBORS_DATA=$dist/data "${PYTHON:-python3}" -m pytest -p no:cacheprovider "$@"
+    LD_LIBRARY_PATH=$host_library_path PYTHONPATH=$unpacked/wheels${PYTHONPATH:+:$PYTHONPATH} \
+        TCH_NEIGHBORS_DATA=$dist/data "$python" -m pytest -p no:cacheprovider "$@"
 )
 
 run_sanitizer() {
@@ -79,7 +91,7 @@ run_sanitizer() {
     local skipped=(--skip=::cpu --skip=::timed_ --skip=::large_ --skip=::refused_ --skip=processes::)
     step "$tool" env PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin" TCH_NEIGHBORS_TEST_SCALE=small \
         compute-sanitizer --tool "$tool" --error-exitcode 1 --kernel-name kns=tchn \
-        "$dist/tests/suite" "${skipped[@]}" "$@"
+        "$unpacked/tests/suite" "${skipped[@]}" "$@"
 }
 
 run_sanitizers() {
@@ -87,26 +99,23 @@ run_sanitizers() {
     run_sanitizer racecheck "$@"
 }
 
-run_bench() {
-    step bench env PYTHONPATH="$dist/python${PYTHONPATH:+:$PYTHONPATH}" "$dist/benches/speed" "$@"
+with_packages() {
+    PYTHONPATH=$unpacked/wheels:$unpacked/peers:$unpacked/python${PYTHONPATH:+:$PYTHONPATH} "$@"
 }
 
-run_compare() (
-    local site wheel
-    site=$(mktemp -d)
-    trap 'rm -rf "$site"' EXIT
-    for wheel in "$dist"/python/target/{wheels,peers}/*.whl; do
-        "${PYTHON:-python3}" -m zipfile --extract "$wheel" "$site" || exit
-    done
-    [[ ! -f $dist/data/5dfr_solv-cube_equil.pdb ]] || set -- --data "$dist/data" "$@"
-    PYTHONPATH=$site:$dist/python${PYTHONPATH:+:$PYTHONPATH} \
-        "${PYTHON:-python3}" -m benches.compare "$@"
-)
+run_bench() {
+    step bench with_packages "$unpacked/benches/speed" --data "$dist/data" "$@"
+}
+
+run_compare() {
+    step compare with_packages "$python" -m benches.compare --data "$dist/data" "$@"
+}
 
 run_example() {
     local name=${1:-}
-    [[ -f $dist/examples/$name ]] || die "expected one of these examples: $(ls -m "$dist/examples")"
-    step "example $name" "$dist/examples/$name" "${@:2}"
+    [[ -d $unpacked/examples ]] || die "this pack was made with EXAMPLES=no"
+    [[ -f $unpacked/examples/$name ]] || die "expected one of these examples: $(ls -m "$unpacked/examples")"
+    step "example $name" "$unpacked/examples/$name" "${@:2}"
 }
 
 run_all() {
@@ -115,7 +124,7 @@ run_all() {
     step python run_python
     run_sanitizers
     run_bench
-    for binary in "$dist"/examples/*; do
+    for binary in "$unpacked"/examples/*; do
         run_example "${binary##*/}"
     done
 }
@@ -125,8 +134,9 @@ if [[ $command == -h || $command == --help ]]; then
     usage
     exit
 fi
-[[ -d $dist/tests ]] || die "no binaries beside this script; run 'make pack' and use dist/run.sh"
+[[ -f $dist/pack.tar.xz ]] || die "no archive beside this script; run 'make pack' and use dist/run.sh"
 use_host_torch
+unpack_if_new
 
 case $command in
     all) run_all ;;
@@ -136,8 +146,9 @@ case $command in
     memcheck | racecheck) run_sanitizer "$@" ;;
     memcheck-uncached) PYTORCH_NO_CUDA_MEMORY_CACHING=1 run_sanitizer memcheck "${@:2}" ;;
     bench) run_bench "${@:2}" ;;
-    compare) step compare run_compare "${@:2}" ;;
+    compare) run_compare "${@:2}" ;;
     example) run_example "${@:2}" ;;
+    exec) step "${2:?expected a program}" with_packages "${@:2}" ;;
     *) die "unknown command '$command'; try --help" ;;
 esac
 

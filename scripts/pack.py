@@ -1,39 +1,44 @@
-"""Fills dist/ with what a GPU host needs to run the tests, examples and benchmark without Rust.
+"""Fills dist/ with what a GPU host needs to run the tests, examples and benchmarks without Rust.
 
-Run it through `make pack`. Its arguments are files to copy into dist/data/, after an optional
---consumers.
+Run it through `make pack`. Every binary holds the same kernels, for every architecture, so all go
+into one archive whose compression stores them once. dist/run.sh unpacks it.
 """
 
+import argparse
 import json
+import lzma
 import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
+import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 DIST = ROOT / "dist"
-TARGETS = ["--workspace", "--test=suite", "--test=readers", "--examples", "--bench=speed"]
+TARGETS = ["--test=suite", "--bench=speed"]
+EXAMPLE_TARGETS = ["--examples", "--test=readers"]
 FOLDER_OF_KIND = {"test": "tests", "example": "examples", "bench": "benches"}
 # dist/ is copied to another machine for every run, so growth should not go unnoticed.
 SIZE_LIMIT_MIB = 60
-# What the Python tests and benchmark read. It keeps its layout under dist/python/.
-PYTHON_TEST_FILES = [
+# What the Python tests and benchmarks read. It keeps its layout under python/.
+PYTHON_FILES = [
     "pyproject.toml",
     "README.md",
     "benches/**/*.py",
     "docs/*.md",
     "examples/ddp/*.py",
-    "python/tests/*.py",
-    "tests/data/*.json",
-    "target/peers/*.whl",
-    "target/wheels/*.whl",
+    "python/tests/**/*",
+    "tests/data/**/*",
 ]
 CONSUMERS = ["target/consumers/rust", "target/consumers/cpp"]
 
 
-def build() -> dict[Path, str]:
-    """Builds the targets, and maps each place in dist/ to the executable that belongs there."""
-    command = ["cargo", "build", "--release", "--message-format=json-render-diagnostics", *TARGETS]
+def build(targets: list[str]) -> dict[Path, str]:
+    """Builds the targets, and maps each place in the archive to the executable for it."""
+    command = ["cargo", "build", "--release", "--workspace", *targets]
+    command.append("--message-format=json-render-diagnostics")
     cargo = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
     if cargo.returncode != 0:
         sys.exit(cargo.returncode)
@@ -42,7 +47,7 @@ def build() -> dict[Path, str]:
         if message.get("executable"):
             target = message["target"]
             if folder := FOLDER_OF_KIND.get(target["kind"][0]):
-                executables[DIST / folder / target["name"]] = message["executable"]
+                executables[Path(folder, target["name"])] = message["executable"]
     return executables
 
 
@@ -57,28 +62,50 @@ def check_data(files: list[Path]) -> None:
             sys.exit(f"DATA: more than one file is named {file.name}")
 
 
-def copy_python_tests(patterns: list[str]) -> None:
+def gather(stage: Path, executables: dict[Path, str], patterns: list[str]) -> None:
+    for place, executable in executables.items():
+        (stage / place).parent.mkdir(exist_ok=True)
+        subprocess.run(["strip", "-o", stage / place, executable], check=True)
     for file in (file for pattern in patterns for file in ROOT.glob(pattern)):
-        destination = DIST / "python" / file.relative_to(ROOT)
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, destination)
+        if file.is_file() and "__pycache__" not in file.parts:
+            destination = stage / "python" / file.relative_to(ROOT)
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, destination)
+    # Unzipped, since a wheel's own compression would hide that it repeats the kernels.
+    for folder in ("wheels", "peers"):
+        for wheel in (ROOT / "target" / folder).glob("*.whl"):
+            with zipfile.ZipFile(wheel) as contents:
+                contents.extractall(stage / folder)
+
+
+def compress(stage: Path, archive: Path) -> None:
+    sizes = {file: file.stat().st_size for file in stage.rglob("*") if file.is_file()}
+    # A repeat is found only within the dictionary, so the binaries must follow each other.
+    largest_first = sorted(sizes, key=lambda file: -sizes[file])
+    fast = {"id": lzma.FILTER_LZMA2, "preset": 1, "dict_size": 2 * max(sizes.values())}
+    with lzma.open(archive, "w", filters=[fast]) as xz, tarfile.open(fileobj=xz, mode="w") as tar:
+        for file in largest_first:
+            tar.add(file, file.relative_to(stage))
 
 
 def main() -> None:
-    data_files = [Path(argument) for argument in sys.argv[1:] if argument != "--consumers"]
-    check_data(data_files)
-    executables = build()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="*", type=Path, help="files to copy into dist/data/")
+    parser.add_argument("--consumers", action="store_true", help="add tests/consumers' programs")
+    parser.add_argument("--no-examples", action="store_true")
+    arguments = parser.parse_args()
+    check_data(arguments.data)
+    executables = build(TARGETS + ([] if arguments.no_examples else EXAMPLE_TARGETS))
 
     if DIST.exists():
         shutil.rmtree(DIST)
-    for destination, executable in executables.items():
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        subprocess.run(["strip", "-o", destination, executable], check=True)
-    for file in data_files:
-        (DIST / "data").mkdir(exist_ok=True)
+    (DIST / "data").mkdir(parents=True)
+    for file in arguments.data:
         shutil.copyfile(file, DIST / "data" / file.name)
-    copy_python_tests(PYTHON_TEST_FILES + (CONSUMERS if "--consumers" in sys.argv else []))
     shutil.copy(ROOT / "scripts" / "gpu-host.sh", DIST / "run.sh")
+    with tempfile.TemporaryDirectory() as stage:
+        gather(Path(stage), executables, PYTHON_FILES + (CONSUMERS if arguments.consumers else []))
+        compress(Path(stage), DIST / "pack.tar.xz")
 
     size_mib = sum(path.stat().st_size for path in DIST.rglob("*")) / 2**20
     if size_mib >= SIZE_LIMIT_MIB:

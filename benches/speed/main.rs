@@ -21,7 +21,7 @@ struct Arguments {
     /// Such as liquid-1M+full, molecule-64, crystals-256x24, skin:liquid-10k or status [default: the usual set]
     workloads: Vec<String>,
     /// The folder that has 5dfr_solv-cube_equil.pdb; without it dhfr is skipped
-    #[arg(long)]
+    #[arg(long, overrides_with = "data")]
     data: Option<PathBuf>,
     /// Make one call of each and time nothing, for a profiler
     #[arg(long)]

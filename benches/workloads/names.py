@@ -38,8 +38,8 @@ def named(name: str, data: Path | None, device: torch.device) -> Workload:
 
 def _base(name: str, data: Path | None) -> Workload:
     if name == "dhfr":
-        if data is None:
-            raise Unsupported("needs --data")
+        if data is None or not (data / DHFR_FILE).is_file():
+            raise Unsupported(f"needs {DHFR_FILE} in --data")
         return _read_orthorhombic_pdb(data / DHFR_FILE)
     if name == "mixed":
         return _random([100_000] + [24] * 1000, periodic=True)
