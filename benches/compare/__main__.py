@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from ..workloads.groups import groups
 from . import table
 from .results import Results
 
@@ -11,9 +12,15 @@ from .results import Results
 def parser() -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(prog="compare", description=__doc__)
     add = result.add_argument
-    add("workloads", nargs="*", help="such as liquid-1M+full, crystals-256x24 or host")
+    add(
+        "workloads",
+        nargs="*",
+        help=f"such as liquid-1M+full or model:dhfr, or a group: {', '.join(groups(True))}",
+    )
     add("--device", choices=["cuda", "cpu"], help="default: cuda, if there is a GPU")
-    add("--data", type=Path, metavar="DIR", help="has 5dfr_solv-cube_equil.pdb, for dhfr")
+    add("--data", type=Path, metavar="DIR", help="has the real structures")
+    add("--quick", action="store_true", help="leaves out other libraries and the profiler")
+    add("--threads", type=int, help="on the CPU, beside one thread (default: all cores)")
     add("--out", type=Path, metavar="DIR", help="receives results.json, .md and .svg")
     add("--plot", type=Path, metavar="JSON", help="redraws saved results, beside them or in --out")
     return result
@@ -54,9 +61,10 @@ def main() -> bool:
         return redraw(arguments.plot, out or arguments.plot.parent)
 
     # Only measuring needs torch.
-    from .run import run
+    from .run import Settings, run
 
-    results = run(arguments.workloads, arguments.device, arguments.data, lambda r: save(r, out))
+    settings = Settings(arguments.device, arguments.data, arguments.threads, arguments.quick)
+    results = run(arguments.workloads, settings, lambda r: save(r, out))
     print("\n" + table.document(results), end="", flush=True)
     if out:
         draw(results, out)

@@ -1,86 +1,166 @@
-"""Fills a row. A step that fails leaves a note, and costs only its own figures."""
+"""Fills a row, in the way that its kind asks for."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import SupportsInt
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
+import torch
+
+import tch_neighbors as tn
+
+from ..workloads import slow
 from ..workloads.names import KNOWN_PAIRS
 from ..workloads.workload import Unsupported, Workload
-from . import ours, peers, timing
-from .results import Row, Timing
+from . import counts, ours, peers, timing
+from .results import Row
+from .steps import attempt, record
 
 # Two int32 indices, and a float32 delta and distance.
 BYTES_PER_PAIR = 24
+# Two int64 indices, a float32 delta and distance, and an int32 shift.
+BYTES_PER_MODEL_PAIR = 44
 
 
-class CountsDiffer(Exception):
-    pass
+def _count(row: Row, workload: Workload) -> int:
+    pairs = counts.checked(workload)
+    counts.require_close(workload, pairs, KNOWN_PAIRS.get(row.workload, pairs), "there are")
+    row.figures |= {"Atoms": len(workload.positions), "Pairs": pairs}
+    return pairs
 
 
-@contextmanager
-def attempt(row: Row, step: str, essential: bool = True) -> Iterator[None]:
-    try:
-        yield
-    except Unsupported as reason:
-        row.notes.append(f"{step}: {reason}")
-    except Exception as error:
-        first_line = str(error).strip().partition("\n")[0]
-        row.notes.append(f"{step} failed: {type(error).__name__}: {first_line}")
-        row.failed |= essential or isinstance(error, CountsDiffer)
+def _without_host(workload: Workload, pairs: int, call: Callable[[], tn.NeighborPairs]) -> float:
+    return timing.without_host(
+        call, workload.device, lambda found: counts.require_same(pairs, found.count, "a replay")
+    )
 
 
-def _same(pairs: int, other: SupportsInt, whose: str) -> None:
-    if int(other) != pairs:
-        raise CountsDiffer(f"the exact list has {pairs:,} pairs, but {whose} {int(other):,}")
-
-
-def _close(workload: Workload, pairs: int, other: int, whose: str) -> None:
-    if other != pairs:
-        allowed = ours.counts_within_rounding(workload)
-        if pairs not in allowed or other not in allowed:
-            _same(pairs, other, whose)
-
-
-def check_and_time(row: Row, workload: Workload) -> None:
-    """Nothing is timed before its pair count has been checked."""
-    pairs = ours.count(workload)
-    _same(pairs, ours.count(workload, ours.capacity_for(pairs)), "the padded one")
-    _close(workload, pairs, KNOWN_PAIRS.get(row.workload, pairs), "there are")
-    row.atoms, row.pairs = len(workload.positions), pairs
-    _check_and_time_peers(row, workload, pairs)
-
+def _whole_call(workload: Workload, pairs: int) -> float:
     call = ours.whole_call(workload, pairs)
-    row.eager = timing.eager(call, workload.positions.device)
-    if not workload.positions.is_cuda:
-        return
-    with attempt(row, "memory"):
-        row.peak_bytes, found = timing.peak_bytes(call)
-        row.scratch_bytes_per_atom = (row.peak_bytes - ours.output_bytes(found)) / row.atoms
-        del found
-    with attempt(row, "floor"):
-        row.floor = timing.replayed_fill(pairs * BYTES_PER_PAIR)
-    if not workload.exact:
-        with attempt(row, "graph"):
-            row.graph = timing.replayed(call, lambda found: _same(pairs, found.count, "a replay"))
+    if workload.exact:
+        return timing.eager(call, workload.device)
+    return _without_host(workload, pairs, call)
 
 
-def _check_and_time_peers(row: Row, workload: Workload, pairs: int) -> None:
-    for peer, adapter in peers.installed().items():
-        with attempt(row, peer, essential=False):
-            for name, method in adapter(workload, ours.capacity_for(pairs)).items():
-                with attempt(row, f"{peer} ({name})", essential=False):
-                    theirs = int(method())
-                    _close(workload, pairs, theirs, "theirs")
-                    time = timing.eager(method, workload.positions.device)
-                    row.peers.append(Timing(peer, name, theirs, time))
+def _exact_call(workload: Workload) -> float:
+    find = ours.search(workload)
+    return timing.eager(lambda: find(workload.positions).pairs, workload.device)
+
+
+def _peer(row: Row, workload: Workload, pairs: int, title: str, adapter: peers.Adapter) -> None:
+    def time(method: peers.Method) -> float:
+        counts.require_close(workload, pairs, int(torch.as_tensor(method()).sum()), "theirs")
+        return timing.eager(method, workload.device)
+
+    if workload.positions.is_cuda:
+        # Other libraries may allocate outside torch's cache.
+        torch.cuda.empty_cache()
+    with attempt(row, title, essential=False):
+        for method in adapter(workload, ours.capacity_for(pairs)):
+            record(row, title, partial(time, method), essential=False)
+
+
+def search(row: Row, workload: Workload, with_peers: bool) -> None:
+    pairs = _count(row, workload)
+    call = ours.whole_call(workload, pairs)
+    record(row, "Eager", lambda: timing.eager(call, workload.device))
+    if workload.positions.is_cuda:
+        with attempt(row, "memory"):
+            peak, found = timing.peak_bytes(call)
+            scratch = (peak - ours.output_bytes(found)) / len(workload.positions)
+            row.figures |= {"Peak MB": peak / 1e6, "Scratch B/atom": scratch}
+            del found
+        record(row, "Floor", lambda: timing.fill(pairs * BYTES_PER_PAIR, workload.device))
+        if not workload.exact:
+            record(row, "Graph", lambda: _without_host(workload, pairs, call))
+    if with_peers:
+        for name, adapter in peers.of_searches().items():
+            _peer(row, workload, pairs, f"{name} eager", adapter)
 
 
 def profile(row: Row, workload: Workload) -> None:
-    if row.pairs is None:
-        return
+    """Adds the kernels' times to a row that `search` has filled."""
+    pairs = int(row.figures["Pairs"])
     with attempt(row, "profiling", essential=False):
-        row.kernels, row.launches = timing.profiled(ours.whole_call(workload, row.pairs))
-    for each in row.peers:
-        with attempt(row, f"profiling {each.peer} ({each.method})", essential=False):
-            methods = peers.installed()[each.peer](workload, ours.capacity_for(row.pairs))
-            each.kernels, _ = timing.profiled(methods[each.method])
+        kernels, launches = timing.profiled(ours.whole_call(workload, pairs))
+        row.figures |= {"Kernels": kernels, "Launches": launches}
+    torch.cuda.empty_cache()
+    for name, adapter in peers.of_searches().items():
+        if f"{name} eager" in row.figures:
+            for method in adapter(workload, ours.capacity_for(pairs)):
+                time = partial(timing.kernel_time, method)
+                record(row, f"{name} kernels", time, essential=False)
+
+
+def model_on_gpu(row: Row, workload: Workload, with_peers: bool) -> None:
+    workload = replace(workload, exact=False, backward=False)
+    pairs = _count(row, workload)
+
+    def matrix() -> float:
+        def check(found: tn.NeighborMatrix) -> None:
+            counts.require_same(pairs, found.counts.sum(), "the matrix")
+
+        return timing.without_host(ours.matrix_call(workload), workload.device, check)
+
+    def derivative(training: bool) -> float:
+        return _without_host(workload, pairs, ours.derivative_call(workload, pairs, training))
+
+    record(row, "Floor", lambda: timing.fill(pairs * BYTES_PER_MODEL_PAIR, workload.device))
+    record(row, "Plain", lambda: _whole_call(workload, pairs))
+    record(row, "Sorted", lambda: _whole_call(replace(workload, sorted=True), pairs))
+    record(row, "Matrix", matrix)
+    record(row, "Exact", lambda: _exact_call(workload))
+    record(row, "Backward", lambda: derivative(training=False))
+    record(row, "Training", lambda: derivative(training=True))
+    if with_peers:
+        for name, adapter in peers.of_models().items():
+            _peer(row, workload, pairs, name, adapter)
+
+
+def model_on_cpu(row: Row, workload: Workload, with_peers: bool) -> None:
+    workload = workload.placed(workload.device, torch.float64)
+    pairs = _count(row, workload)
+    record(row, "Plain", lambda: _exact_call(workload))
+    record(row, "Sorted", lambda: _exact_call(replace(workload, sorted=True)))
+    if with_peers:
+        _peer(row, workload, pairs, "vesin", peers.vesin_by_system)
+
+
+def reverse(row: Row, workload: Workload, with_peers: bool) -> None:
+    workload = replace(workload, sorted=True)
+    _count(row, workload)
+    found = ours.search(workload)(workload.positions)
+    j = found.pairs[1]
+    record(row, "reverse", lambda: timing.eager(lambda: found.reverse, workload.device))
+    record(row, "argsort", lambda: timing.eager(lambda: j.argsort(stable=True), workload.device))
+
+
+def slow_input(row: Row, workload: Workload, with_peers: bool) -> None:
+    pairs = _count(row, workload)
+    record(row, "Time", lambda: _whole_call(workload, pairs))
+    twin = slow.ordinary(workload, pairs)
+    twin_pairs = counts.checked(twin)
+    row.figures |= {"Ordinary atoms": len(twin.positions), "Ordinary pairs": twin_pairs}
+    record(row, "Ordinary time", lambda: _whole_call(twin, twin_pairs))
+
+
+def host(row: Row, workload: Workload, with_peers: bool) -> None:
+    if not workload.positions.is_cuda:
+        raise Unsupported("needs a GPU")
+    small = workload.positions.new_empty(1)
+    calls = {"One small fill_": lambda: small.fill_(1.0), **ours.ways_to_check(workload)}
+    for title, call in calls.items():
+        record(row, title, partial(timing.on_host, call, torch.cuda.synchronize))
+    record(row, "Smallest graph", lambda: timing.fill(small.nbytes, workload.device))
+
+
+def fill(row: Row, workload: Workload, with_peers: bool) -> None:
+    by_kind = {
+        "search": search,
+        "model": model_on_gpu if workload.positions.is_cuda else model_on_cpu,
+        "reverse": reverse,
+        "slow": slow_input,
+        "host": host,
+    }
+    if row.kind not in by_kind:
+        raise Unsupported("only `bench` measures it")
+    by_kind[row.kind](row, workload, with_peers)

@@ -1,34 +1,37 @@
 """The calls of this package that are timed."""
 
+import inspect
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 import tch_neighbors as tn
 
 from ..workloads.workload import Unsupported, Workload
-from . import timing
+from . import derivatives
 
 
-def _search(workload: Workload, capacity: int | None) -> Callable[..., tn.NeighborPairs]:
+def _keywords(workload: Workload, *optional: str) -> dict[str, Any]:
+    """Only those in use, since each costs the host some time."""
     if workload.algorithm:
         raise Unsupported("only Rust can choose the algorithm")
-    flags: dict[str, Any] = {
-        flag: True for flag in ("full", "sorted", "shifts") if getattr(workload, flag)
-    }
-    return partial(
-        tn.neighbor_pairs,
-        cutoff=workload.cutoff,
-        cell=workload.cell,
-        batch=workload.batch,
-        capacity=capacity,
-        index_dtype=workload.index_dtype,
-        max_neighbors=workload.max_neighbors,
-        **flags,
-    )
+    names = ("cell", "batch", "centers", "shifts", "max_neighbors", "index_dtype", *optional)
+    values = {name: getattr(workload, name) for name in names}
+    used = {name: v for name, v in values.items() if v is not None and v is not False}
+    return {"cutoff": workload.cutoff, **used}
+
+
+def search(workload: Workload, capacity: int | None = None) -> Callable[..., tn.NeighborPairs]:
+    """`neighbor_pairs` with all but the positions filled in."""
+    keywords = _keywords(workload, "full", "sorted")
+    if workload.racing and not workload.sorted:
+        if "repeatable" not in inspect.signature(tn.neighbor_pairs).parameters:
+            raise Unsupported("neighbor_pairs has no keyword `repeatable`")
+        keywords["repeatable"] = False
+    return partial(tn.neighbor_pairs, capacity=capacity, **keywords)
 
 
 def capacity_for(pairs: int) -> int:
@@ -36,31 +39,21 @@ def capacity_for(pairs: int) -> int:
 
 
 def count(workload: Workload, capacity: int | None = None) -> int:
-    return int(_search(workload, capacity)(workload.positions).count)
-
-
-def counts_within_rounding(workload: Workload) -> range:
-    """The counts that differ only by pairs within float32 rounding of the cutoff."""
-    # The median, so that one stray atom does not excuse the others.
-    extent = 2 * float(workload.positions[:10_000].abs().median()) + workload.cutoff
-    slack = 2 * torch.finfo(torch.float32).eps * extent
-    precise = replace(workload.placed(workload.positions.device, torch.float64), sorted=False)
-    fewest, most = (count(replace(precise, cutoff=workload.cutoff + s)) for s in (-slack, slack))
-    return range(fewest, most + 1)
+    return int(search(workload, capacity)(workload.positions).count)
 
 
 def whole_call(workload: Workload, pairs: int) -> Callable[[], tn.NeighborPairs]:
     """The search with its status deferred, and its backward if the workload has one."""
     capacity = None if workload.exact else capacity_for(pairs)
-    search = _search(workload, capacity)
+    find = search(workload, capacity)
     if not workload.backward:
-        return partial(search, workload.positions)
+        return partial(find, workload.positions)
     weights = workload.positions.new_ones(capacity or pairs)
 
     def with_backward() -> tn.NeighborPairs:
         # A new leaf, since an old one would tie a capture to the stream of its first use.
         positions = workload.positions.detach().requires_grad_()
-        found = search(positions)
+        found = find(positions)
         (_, _, distances), _ = found.defer()
         torch.autograd.grad(distances, positions, weights)
         return found
@@ -68,22 +61,38 @@ def whole_call(workload: Workload, pairs: int) -> Callable[[], tn.NeighborPairs]
     return with_backward
 
 
+def matrix_call(workload: Workload) -> Callable[[], tn.NeighborMatrix]:
+    """With the least width that fits."""
+    call = partial(tn.neighbor_matrix, workload.positions, **_keywords(workload))
+    return partial(call, width=call().neighbors.shape[1])
+
+
+def derivative_call(
+    workload: Workload, pairs: int, training: bool
+) -> Callable[[], tn.NeighborPairs]:
+    capacity = capacity_for(pairs)
+    find = search(workload, capacity)
+
+    def forward(positions: Tensor, cell: Tensor | None) -> tuple[Tensor, Tensor, tn.NeighborPairs]:
+        found = find(positions, cell=cell)
+        (_, deltas, distances), _ = found.defer()
+        return deltas, distances, found
+
+    return derivatives.step(workload, capacity, forward, training)
+
+
 def output_bytes(found: tn.NeighborPairs) -> int:
     return sum(tensor.nbytes for tensor in (*found, found.shifts) if tensor is not None)
 
 
-def host_costs(workload: Workload) -> dict[str, float]:
-    """The host's time for one small `fill_`, which comes first, and for each way to check."""
+def ways_to_check(workload: Workload) -> dict[str, Callable[[], object]]:
     positions, cutoff, capacity = workload.positions, workload.cutoff, capacity_for(count(workload))
-    small = positions.new_empty(1)
 
-    def search() -> tn.NeighborPairs:
+    def find() -> tn.NeighborPairs:
         return tn.neighbor_pairs(positions, cutoff, capacity=capacity, index_dtype=torch.int32)
 
-    calls: dict[str, timing.Call] = {
-        "one small fill_": lambda: small.fill_(1.0),
-        "status deferred": lambda: search().defer(),
-        "checked at once": lambda: tuple(search()),
-        "count read with .item()": lambda: search().defer_all()[0].count.item(),
+    return {
+        "Status deferred": lambda: find().defer(),
+        "Checked at once": lambda: tuple(find()),
+        "Count read with .item()": lambda: find().defer_all()[0].count.item(),
     }
-    return {name: timing.on_host(call, torch.cuda.synchronize) for name, call in calls.items()}

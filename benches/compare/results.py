@@ -1,4 +1,4 @@
-"""What a run found. Times are microseconds per call, and `None` is not measured."""
+"""What a run found. Times are microseconds per call."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -6,52 +6,22 @@ from pathlib import Path
 
 
 @dataclass
-class Timing:
-    """One method of another library."""
-
-    peer: str
-    method: str
-    pairs: int
-    eager: float
-    kernels: float | None = None
-
-
-@dataclass
 class Row:
+    kind: str
     workload: str
     threads: int | None = None
-    atoms: int | None = None
-    pairs: int | None = None
-    floor: float | None = None
-    graph: float | None = None
-    eager: float | None = None
-    kernels: float | None = None
-    launches: int | None = None
-    peak_bytes: int | None = None
-    scratch_bytes_per_atom: float | None = None
-    peers: list[Timing] = field(default_factory=list)
+    # By column title. What was not measured is absent.
+    figures: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     failed: bool = False
 
     @property
-    def time(self) -> float | None:
-        """The graph's time, or the eager one for a call that has no graph."""
-        return self.graph or self.eager
+    def label(self) -> str:
+        return self.workload.rpartition(":")[2]
 
-    def peer_eager(self, peer: str) -> float | None:
-        return min((each.eager for each in self.peers if each.peer == peer), default=None)
-
-    def peer_kernels(self, peer: str) -> float | None:
-        times = (each.kernels for each in self.peers if each.peer == peer)
-        return min(filter(None, times), default=None)
-
-    def peer_time(self, peer: str) -> float | None:
-        """Its best method's time, which on the GPU forgives it its host overhead."""
-        return self.peer_eager(peer) if self.threads else self.peer_kernels(peer)
-
-    def speedup(self, peer: str) -> float | None:
-        theirs = self.peer_time(peer)
-        return theirs / self.time if theirs and self.time else None
+    def first(self, *titles: str) -> float | None:
+        """The first of these figures that was measured."""
+        return next((self.figures[title] for title in titles if title in self.figures), None)
 
 
 @dataclass
@@ -59,10 +29,10 @@ class Results:
     hardware: str
     on_gpu: bool
     versions: dict[str, str]
-    peers: list[str]
-    replayed_small_fill: float | None = None
-    host_costs: dict[str, float] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)
+
+    def of_kind(self, kind: str) -> list[Row]:
+        return [row for row in self.rows if row.kind == kind and row.figures]
 
     def save(self, file: Path) -> None:
         file.write_text(json.dumps(asdict(self), indent=1) + "\n")
@@ -70,6 +40,4 @@ class Results:
     @staticmethod
     def load(file: Path) -> "Results":
         saved = json.loads(file.read_text())
-        for row in saved["rows"]:
-            row["peers"] = [Timing(**timing) for timing in row["peers"]]
         return Results(**saved | {"rows": [Row(**row) for row in saved["rows"]]})

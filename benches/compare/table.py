@@ -1,74 +1,57 @@
 """The results as Markdown, padded so that it also reads well in a terminal."""
 
+from . import columns
 from .results import Results, Row
-
-GPU_LEGEND = """\
-Microseconds per call. Floor: a replayed `fill_` of 24 bytes a pair. Graph: a replay of one whole
-call, status included. Kernels: the summed times of a call's kernels, copies and memsets. Scratch:
-peak memory less the outputs. Other libraries use their best method. Speed-up: their kernels over
-our graph, or over our eager time at exact size."""
-CPU_LEGEND = "Microseconds per call, with fresh outputs. Other libraries use their best method."
 
 
 def _figure(value: float | None) -> str:
     if value is None:
         return ""
-    return f"{value:,.1f}" if isinstance(value, float) and value < 100 else f"{value:,.0f}"
+    if isinstance(value, int) or value >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if value >= 1 else f"{value:.2f}"
 
 
-def _cells(results: Results, row: Row) -> dict[str, float | None]:
-    cells: dict[str, float | None] = {"Pairs": row.pairs}
-    if results.on_gpu:
-        cells |= {
-            "Floor": row.floor,
-            "Graph": row.graph,
-            "Eager": row.eager,
-            "Kernels": row.kernels,
-            "Launches": row.launches,
-            "Peak MB": row.peak_bytes and row.peak_bytes / 1e6,
-            "Scratch B/atom": row.scratch_bytes_per_atom,
-        }
-    else:
-        cells |= {"Threads": row.threads, "tch-neighbors": row.eager}
-    for peer in results.peers:
-        if results.on_gpu:
-            cells[f"{peer} kernels"] = row.peer_kernels(peer)
-        cells[f"{peer} eager" if results.on_gpu else f"{peer} time"] = row.peer_eager(peer)
-        cells[f"Speed-up on {peer}"] = row.speedup(peer)
-    return cells
+def _column(column: str | columns.Derived, rows: list[Row]) -> list[str]:
+    if isinstance(column, str):
+        return [column, *(_figure(row.first(column)) for row in rows)]
+    return [column.title, *(_figure(column.value(row, rows)) for row in rows)]
 
 
-def _line(results: Results, first: str, others: list[str], fill: str = " ") -> str:
-    titles = _cells(results, Row(""))
-    widths = [max(len(title), 11 if title == "Pairs" else 7) for title in titles]
-    padded = (text.rjust(width, fill) for text, width in zip(others, widths, strict=True))
-    return "| " + " | ".join([first.ljust(23 if results.on_gpu else 43, fill), *padded]) + " |"
+def _padded(cells: list[str], pad_left: bool) -> list[str]:
+    width = max(3, *map(len, cells))
+    title, *body = (cell.rjust(width) if pad_left else cell.ljust(width) for cell in cells)
+    return [title, "-" * (width - 1) + (":" if pad_left else "-"), *body]
 
 
-def header(results: Results) -> str:
-    titles = list(_cells(results, Row("")))
-    rule = _line(results, "-", [":"] * len(titles), fill="-")
-    return _line(results, "Workload", titles) + "\n" + rule
+def _section(table: columns.Table, rows: list[Row]) -> list[str]:
+    figures = [cells for column in table.columns if any((cells := _column(column, rows))[1:])]
+    if not figures:
+        return []
+    names = _padded(["Workload", *(row.label for row in rows)], pad_left=False)
+    lines = zip(names, *(_padded(cells, pad_left=True) for cells in figures), strict=True)
+    return [f"## {table.title}", table.legend, "\n".join(f"| {' | '.join(x)} |" for x in lines)]
 
 
-def line(results: Results, row: Row) -> str:
-    return _line(results, row.workload, [_figure(cell) for cell in _cells(results, row).values()])
+def _notes(rows: list[Row]) -> list[str]:
+    """Each note once, with the workloads that it is about."""
+    about: dict[str, dict[str, None]] = {}
+    for row in rows:
+        for note in row.notes:
+            about.setdefault(note, {})[row.workload] = None
+    lines = [f"- {note} ({', '.join(workloads)})" for note, workloads in about.items()]
+    return ["## Notes", "\n".join(lines)] if lines else []
 
 
-def host_costs(costs: dict[str, float]) -> str:
-    fill = next(iter(costs.values()))
-    lines = [f"| {name:<24} | {time:>6.1f} | {time / fill:>5.1f} |" for name, time in costs.items()]
-    return "\n".join(["| Host cost on molecule-64 |   Time | Fills |", "|---|--:|--:|", *lines])
+def progress(row: Row) -> str:
+    figures = [f"{title} {_figure(value)}" for title, value in row.figures.items()]
+    threads = [f"Threads {row.threads}"] if row.threads else []
+    return f"{row.workload}: " + "; ".join([*threads, *figures, *row.notes])
 
 
 def document(results: Results) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
-    parts = [f"{results.hardware}; {versions}.", GPU_LEGEND if results.on_gpu else CPU_LEGEND]
-    parts.append("\n".join([header(results), *(line(results, row) for row in results.rows)]))
-    if results.replayed_small_fill:
-        parts.append(f"A graph of one small `fill_` replays in {results.replayed_small_fill:.1f}.")
-    if results.host_costs:
-        parts.append(host_costs(results.host_costs))
-    if notes := [f"- {row.workload}: {note}" for row in results.rows for note in row.notes]:
-        parts.append("\n".join(dict.fromkeys(notes)))
-    return "\n\n".join(parts) + "\n"
+    parts = [f"{results.hardware}; {versions}. Times are microseconds per call."]
+    for table in columns.GPU if results.on_gpu else columns.CPU:
+        parts += _section(table, results.of_kind(table.kind))
+    return "\n\n".join([*parts, *_notes(results.rows)]) + "\n"

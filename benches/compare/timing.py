@@ -15,11 +15,15 @@ Call = Callable[[], object]
 ROUND_MICROSECONDS = 10_000
 # Few enough that the launch queue never fills and makes the host wait.
 MOST_CALLS = 150
+# A call that takes longer is timed only once.
+LONG_CALL_MICROSECONDS = 300_000
 
 
 def _median(timed_round: Callable[[int], float]) -> float:
     timed_round(1)
     once = timed_round(1)
+    if once > LONG_CALL_MICROSECONDS:
+        return once
     calls = max(1, min(MOST_CALLS, int(ROUND_MICROSECONDS / once)))
     rounds = 5 if once < 10 * ROUND_MICROSECONDS else 3
     return statistics.median(timed_round(calls) for _ in range(rounds)) / calls
@@ -59,19 +63,27 @@ def eager(call: Call, device: torch.device) -> float:
     return on_gpu(call) if device.type == "cuda" else on_host(call)
 
 
-def replayed(call: Callable[[], T], check: Callable[[T], None] = lambda _: None) -> float:
-    """The time of a graph of `call`, which must have run before. `check` sees its last result."""
+def without_host(
+    call: Callable[[], T], device: torch.device, check: Callable[[T], None] = lambda _: None
+) -> float:
+    """The time of a graph of `call` on a GPU, and of `call` on a CPU. `check` sees a result."""
+    if device.type != "cuda":
+        check(call())
+        return on_host(call)
+    # What is set up on first use cannot be captured.
+    call()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    # A capture that fails does not restore the stream.
+    with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
         result = call()
     microseconds = on_gpu(graph.replay)
     check(result)
     return microseconds
 
 
-def replayed_fill(size_in_bytes: int) -> float:
-    output = torch.zeros(max(1, size_in_bytes // 4), device="cuda")
-    return replayed(lambda: output.fill_(1.0))
+def fill(size_in_bytes: int, device: torch.device) -> float:
+    output = torch.zeros(max(1, size_in_bytes // 4), device=device)
+    return without_host(lambda: output.fill_(1.0), device)
 
 
 def profiled(call: Call, calls: int = 5) -> tuple[float, int]:
@@ -90,6 +102,10 @@ def profiled(call: Call, calls: int = 5) -> tuple[float, int]:
         raise RuntimeError("the profiler saw nothing on the GPU")
     total = sum(event.time_range.elapsed_us() for event in events)
     return total / calls, round(len(events) / calls)
+
+
+def kernel_time(call: Call) -> float:
+    return profiled(call)[0]
 
 
 def peak_bytes(call: Callable[[], T]) -> tuple[int, T]:

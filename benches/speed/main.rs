@@ -18,9 +18,9 @@ use workload::{Export, Workload};
 /// The inputs come from benches/workloads. PYTHON names an interpreter that has torch (default: python3).
 #[derive(Parser)]
 struct Arguments {
-    /// Such as liquid-1M+full, molecule-64, crystals-256x24, skin:liquid-10k or status [default: the usual set]
+    /// Such as liquid-1M+full, molecule-64, crystals-256x24, skin:liquid-10k, model:dhfr, models or status [default: the usual set]
     workloads: Vec<String>,
-    /// The folder that has 5dfr_solv-cube_equil.pdb; without it dhfr is skipped
+    /// The folder of real structures; workloads whose file it lacks are skipped
     #[arg(long, overrides_with = "data")]
     data: Option<PathBuf>,
     /// Make one call of each and time nothing, for a profiler

@@ -73,6 +73,7 @@ impl Entry {
             positions: take("positions").context("no positions")?.set_requires_grad(self.backward),
             cell: take("cell"),
             batch: take("batch"),
+            centers: take("centers"),
             options,
             exact: self.exact,
             backward: self.backward,
@@ -84,6 +85,7 @@ pub struct Workload {
     pub positions: Tensor,
     cell: Option<Tensor>,
     batch: Option<Tensor>,
+    centers: Option<Tensor>,
     pub options: Options,
     pub exact: bool,
     pub backward: bool,
@@ -92,6 +94,7 @@ pub struct Workload {
 impl Workload {
     pub fn system(&self) -> System<'_> {
         let system = self.cell.iter().fold(System::new(&self.positions), System::cell);
-        self.batch.iter().fold(system, System::batch)
+        let system = self.batch.iter().fold(system, System::batch);
+        self.centers.iter().fold(system, System::centers)
     }
 }

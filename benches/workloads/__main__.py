@@ -10,15 +10,20 @@ import numpy as np
 import torch
 
 from . import groups
-from .names import named
+from .names import kind_of, named
 from .workload import Unsupported
 
 
-def export(name: str, data: Path | None, file: Path) -> dict[str, Any]:
-    name = "host:molecule-64" if name in ("host", "status") else name
-    kind, _, rest = name.rpartition(":")
-    fields = vars(named(rest, data, torch.device("cpu")))
-    tensors = {key: value.contiguous() for key, value in fields.items() if torch.is_tensor(value)}
+def export(name: str, data: Path | None, on_gpu: bool, file: Path) -> dict[str, Any]:
+    kind, workload = kind_of(name), named(name, data, torch.device("cpu"))
+    if kind == "host" and not on_gpu:
+        raise Unsupported("needs a GPU")
+    if workload.racing or kind not in ("search", "model", "slow", "skin", "host"):
+        raise Unsupported("only `compare` measures it")
+    fields = vars(workload)
+    tensors: dict[str, Any] = {
+        key: value.contiguous() for key, value in fields.items() if torch.is_tensor(value)
+    }
     np.savez(file, **tensors)
     options = {key: value for key, value in fields.items() if key not in tensors}
     return {"name": name, "kind": kind, "tensors": file, **options}
@@ -34,9 +39,10 @@ def main() -> None:
     small = [name for name in groups.LIQUIDS if "M" not in name]
     usual = [*groups.LIQUIDS, "host"] if arguments.gpu else small
     entries = []
-    for place, name in enumerate(arguments.names or usual):
+    for place, name in enumerate(groups.expanded(arguments.names or usual, arguments.gpu)):
+        file = arguments.folder / f"{place}.npz"
         try:
-            entries.append(export(name, arguments.data, arguments.folder / f"{place}.npz"))
+            entries.append(export(name, arguments.data, arguments.gpu, file))
         except Unsupported as reason:
             print(f"{name} is skipped: {reason}", file=sys.stderr)
         except (OSError, ValueError) as error:

@@ -1,6 +1,18 @@
-"""What runs when no workload is named."""
+"""Names that stand for several workloads."""
 
-HOST_COST = "host"
+_MODELS = [
+    "box-192",
+    "water-3k",
+    "dhfr",
+    "water-921k",
+    "silicon",
+    "materials-32",
+    "materials-1024",
+    "drugs-512",
+]
+_CPU_MODELS = ["water-172k" if name == "water-921k" else name for name in _MODELS]
+_SLOW = ["images", "batch-gaps", "one-center", "far-dimers", "cluster"]
+
 HEADLINE = [
     "molecule-64",
     "liquid-1k",
@@ -16,7 +28,6 @@ HEADLINE = [
 ]
 _VARIANTS = ["exact", "exact+int64", "f64", "triclinic", "cutoff3", "cutoff10"]
 _GEOMETRIES = ["liquid-20k", "liquid-20k+stray", "liquid-20k+vacuum", "liquid-20k+unreduced"]
-
 LIQUIDS = [
     *HEADLINE,
     *(f"liquid-1M+{variant}" for variant in _VARIANTS),
@@ -24,4 +35,27 @@ LIQUIDS = [
     "mixed",
     "liquid-10M",
 ]
-CPU = [f"{name}+f64+int64+shifts+exact" for name in ("liquid-100k", *_GEOMETRIES)]
+_CPU_LIQUIDS = [f"{name}+f64+int64+shifts+exact" for name in ("liquid-100k", *_GEOMETRIES)]
+
+
+def groups(on_gpu: bool) -> dict[str, list[str]]:
+    models = _MODELS if on_gpu else _CPU_MODELS
+    return {
+        "host": ["host:molecule-64"],
+        "models": [f"model:{name}" for name in models],
+        "reverse": ["reverse:water-172k" if on_gpu else "reverse:liquid-21k"],
+        "slow": [f"slow:{name}" for name in _SLOW],
+        "liquids": LIQUIDS if on_gpu else _CPU_LIQUIDS,
+    }
+
+
+def expanded(names: list[str], on_gpu: bool) -> list[str]:
+    """Replaces each group by its members, which inherit its `+change`s."""
+    members_of = groups(on_gpu)
+    members_of["status"] = members_of["host"]
+    parts = (name.partition("+") for name in names)
+    return [
+        member + plus + changes
+        for base, plus, changes in parts
+        for member in members_of.get(base, [base])
+    ]

@@ -15,6 +15,7 @@ class Workload:
     positions: Tensor
     cell: Tensor | None = None
     batch: Tensor | None = None
+    centers: Tensor | None = None
     cutoff: float = 5.0
     dtype: torch.dtype = torch.float32
     index_dtype: torch.dtype = torch.int32
@@ -23,8 +24,13 @@ class Workload:
     shifts: bool = False
     max_neighbors: int | None = None
     algorithm: str | None = None
+    racing: bool = False
     exact: bool = False
     backward: bool = False
+
+    @property
+    def device(self) -> torch.device:
+        return self.positions.device
 
     def placed(self, device: torch.device, dtype: torch.dtype) -> "Workload":
         return replace(
@@ -32,5 +38,6 @@ class Workload:
             positions=self.positions.to(device, dtype),
             cell=None if self.cell is None else self.cell.to(device, dtype),
             batch=None if self.batch is None else self.batch.to(device),
+            centers=None if self.centers is None else self.centers.to(device),
             dtype=dtype,
         )
