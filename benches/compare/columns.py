@@ -40,6 +40,16 @@ def _gain_from_threads(row: Row, rows: list[Row]) -> float | None:
 
 
 _THREADS = Derived("Threads", lambda row, _: row.threads)
+_VECTORS = Table(
+    "Vectors for a given list",
+    "vectors",
+    "`pair_vectors` on a model's list, beside a copy that moves as many bytes as it reads and"
+    " writes, and beside indexing in plain torch. On a GPU all three are graph replays.",
+    [
+        *(_THREADS, "Pairs", "Copy", "pair_vectors", "torch"),
+        _ratio("Times the copy", "pair_vectors", "Copy"),
+    ],
+)
 _REVERSE = Table(
     "The reverse of each pair",
     "reverse",
@@ -71,6 +81,17 @@ GPU = [
             *("Exact", "vesin", "nvalchemi"),
         ],
     ),
+    Table(
+        "Their derivatives",
+        "model",
+        "Each includes the search. torch replays our search, and then takes deltas by indexing"
+        " and gradients by autograd. vesin is eager, in float64.",
+        [
+            *("Backward", "torch backward", "vesin backward"),
+            *("Training", "torch training", "vesin training"),
+        ],
+    ),
+    _VECTORS,
     _REVERSE,
     _SLOW,
     Table(
@@ -113,6 +134,7 @@ CPU = [
             Derived("Gain from threads", _gain_from_threads),
         ],
     ),
+    _VECTORS,
     _REVERSE,
     _SLOW,
     Table(

@@ -5,15 +5,16 @@ from dataclasses import replace
 from functools import partial
 
 import torch
+from torch import Tensor
 
 import tch_neighbors as tn
 
 from ..workloads import slow
 from ..workloads.names import KNOWN_PAIRS
 from ..workloads.workload import Unsupported, Workload
-from . import counts, ours, peers, timing
+from . import counts, indexing, ours, peers, timing
 from .results import Row
-from .steps import attempt, record
+from .steps import WrongResult, attempt, record
 
 # Two int32 indices, and a float32 delta and distance.
 BYTES_PER_PAIR = 24
@@ -114,6 +115,18 @@ def model_on_gpu(row: Row, workload: Workload, with_peers: bool) -> None:
     if with_peers:
         for name, adapter in peers.of_models().items():
             _peer(row, workload, pairs, name, adapter)
+        _derivatives_of_peers(row, workload, pairs)
+
+
+def _derivatives_of_peers(row: Row, workload: Workload, pairs: int) -> None:
+    def by_indexing(training: bool) -> float:
+        call = ours.derivative_call_by_indexing(workload, pairs, training)
+        return _without_host(workload, pairs, call)
+
+    for step, training in (("backward", False), ("training", True)):
+        record(row, f"torch {step}", partial(by_indexing, training), essential=False)
+        adapter = partial(peers.vesin_derivatives, training=training)
+        _peer(row, workload, pairs, f"vesin {step}", adapter)
 
 
 def model_on_cpu(row: Row, workload: Workload, with_peers: bool) -> None:
@@ -123,6 +136,30 @@ def model_on_cpu(row: Row, workload: Workload, with_peers: bool) -> None:
     record(row, "Sorted", lambda: _exact_call(replace(workload, sorted=True)))
     if with_peers:
         _peer(row, workload, pairs, "vesin", peers.vesin_by_system)
+
+
+def vectors(row: Row, workload: Workload, with_peers: bool) -> None:
+    _count(row, workload)
+    found = ours.search(workload)(workload.positions)
+    inputs = [workload.positions, found.pairs, None, None, None]
+    if workload.cell is not None:
+        inputs[2:] = [found.shifts, workload.cell, workload.batch]
+    moved = sum(x.nbytes for x in (*inputs, found.deltas, found.distances) if x is not None)
+
+    def check(results: tuple[Tensor, Tensor]) -> None:
+        # Far above rounding, and far below what a wrong index or shift would cause.
+        tolerance = 1e-3 * workload.cutoff
+        for got, expected in zip(results, (found.deltas, found.distances), strict=True):
+            if not torch.allclose(got, expected, rtol=0, atol=tolerance):
+                raise WrongResult("its vectors are not those of the search")
+
+    def time(function: Callable[..., tuple[Tensor, Tensor]]) -> float:
+        return timing.without_host(partial(function, *inputs), workload.device, check)
+
+    record(row, "Copy", lambda: timing.copy(moved, workload.device))
+    record(row, "pair_vectors", lambda: time(ours.pair_vectors))
+    if with_peers:
+        record(row, "torch", lambda: time(indexing.pair_vectors), essential=False)
 
 
 def reverse(row: Row, workload: Workload, with_peers: bool) -> None:
@@ -157,6 +194,7 @@ def fill(row: Row, workload: Workload, with_peers: bool) -> None:
     by_kind = {
         "search": search,
         "model": model_on_gpu if workload.positions.is_cuda else model_on_cpu,
+        "vectors": vectors,
         "reverse": reverse,
         "slow": slow_input,
         "host": host,

@@ -11,7 +11,7 @@ from torch import Tensor
 import tch_neighbors as tn
 
 from ..workloads.workload import Unsupported, Workload
-from . import derivatives
+from . import derivatives, indexing
 
 
 def _keywords(workload: Workload, *optional: str) -> dict[str, Any]:
@@ -79,6 +79,33 @@ def derivative_call(
         return deltas, distances, found
 
     return derivatives.step(workload, capacity, forward, training)
+
+
+def derivative_call_by_indexing(
+    workload: Workload, pairs: int, training: bool
+) -> Callable[[], tn.NeighborPairs]:
+    """The same search, but only for its indices: plain torch does the rest."""
+    capacity = capacity_for(pairs)
+    find = search(workload, capacity)
+
+    def forward(positions: Tensor, cell: Tensor | None) -> tuple[Tensor, Tensor, tn.NeighborPairs]:
+        found = find(workload.positions)
+        listed, _ = found.defer_all()
+        vectors = indexing.pair_vectors(
+            positions, listed.pairs, listed.shifts, cell, workload.batch
+        )
+        return *vectors, found
+
+    return derivatives.step(workload, capacity, forward, training)
+
+
+def pair_vectors(*arguments: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Looked up late, so that older builds can still be timed for comparison."""
+    function = getattr(tn, "pair_vectors", None)
+    if function is None:
+        raise Unsupported("this build has none")
+    deltas, distances = function(*arguments)
+    return deltas, distances
 
 
 def output_bytes(found: tn.NeighborPairs) -> int:

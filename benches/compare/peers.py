@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..workloads.workload import Unsupported, Workload
+from . import derivatives
 
 Method = Callable[[], int | Tensor]
 Adapter = Callable[[Workload, int], list[Method]]
@@ -31,16 +32,20 @@ def _sizes(workload: Workload) -> list[int]:
     )
 
 
-def _vesin(workload: Workload, capacity: int) -> list[Method]:
-    from vesin_torch import NeighborList
-
+def _vesin_inputs(workload: Workload) -> tuple[Tensor, Tensor, Tensor]:
+    """Points, box and periodic axes. It works in float64, and is not charged for the conversion."""
     if workload.batch is not None:
         raise Unsupported("no batches")
     _require_all_neighbors(workload)
-    # It works in float64, and is not charged for the conversion.
     positions = workload.positions.double()
     box = positions.new_zeros(3, 3) if workload.cell is None else workload.cell.double()
-    periodic = torch.full((3,), workload.cell is not None, device=workload.device)
+    return positions, box, torch.full((3,), workload.cell is not None, device=workload.device)
+
+
+def _vesin(workload: Workload, capacity: int) -> list[Method]:
+    from vesin_torch import NeighborList
+
+    positions, box, periodic = _vesin_inputs(workload)
     quantities = "PDdS" if workload.shifts else "PDd"
     threads = torch.get_num_threads()
     new = partial(NeighborList, workload.cutoff, workload.full, workload.sorted, n_threads=threads)
@@ -58,6 +63,23 @@ def _vesin(workload: Workload, capacity: int) -> list[Method]:
         return [lambda: compute(new(), False), partial(compute, new(), True)]
     algorithms = ["cell_list"] + ["brute_force"] * (len(positions) <= ALL_PAIRS_ATOMS)
     return [partial(compute, new(algorithm=name), False) for name in algorithms]
+
+
+def vesin_derivatives(workload: Workload, capacity: int, training: bool) -> list[Method]:
+    from vesin_torch import NeighborList
+
+    positions, box, periodic = _vesin_inputs(workload)
+    calculator = NeighborList(workload.cutoff, workload.full)
+
+    def forward(points: Tensor, cell: Tensor | None) -> tuple[Tensor, Tensor, int]:
+        outputs = calculator.compute(points, box if cell is None else cell, periodic, "DdPS", False)
+        deltas, distances, *_ = outputs
+        return deltas, distances, len(distances)
+
+    # Rounding can make its count differ from ours.
+    *_, pairs = forward(positions, box)
+    precise = workload.placed(workload.device, torch.float64)
+    return [derivatives.step(precise, pairs, forward, training)]
 
 
 def vesin_by_system(workload: Workload, capacity: int) -> list[Method]:

@@ -86,6 +86,13 @@ def fill(size_in_bytes: int, device: torch.device) -> float:
     return without_host(lambda: output.fill_(1.0), device)
 
 
+def copy(bytes_moved: int, device: torch.device) -> float:
+    """Reads half of the bytes, and writes the other half."""
+    source = torch.zeros(max(1, bytes_moved // 8), device=device)
+    output = torch.empty_like(source)
+    return without_host(lambda: output.copy_(source), device)
+
+
 def profiled(call: Call, calls: int = 5) -> tuple[float, int]:
     """The summed time of a call's kernels, copies and memsets, and their number.
 

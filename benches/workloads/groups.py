@@ -43,6 +43,7 @@ def groups(on_gpu: bool) -> dict[str, list[str]]:
     return {
         "host": ["host:molecule-64"],
         "models": [f"model:{name}" for name in models],
+        "vectors": [f"vectors:{name}" for name in models],
         "reverse": ["reverse:water-172k" if on_gpu else "reverse:liquid-21k"],
         "slow": [f"slow:{name}" for name in _SLOW],
         "liquids": LIQUIDS if on_gpu else _CPU_LIQUIDS,

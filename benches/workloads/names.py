@@ -13,7 +13,7 @@ import torch
 from . import files, models, slow, uniform
 from .workload import Workload
 
-MODEL_KINDS = ("model", "reverse")
+MODEL_KINDS = ("model", "vectors", "reverse")
 KINDS = ("search", "host", "skin", "slow", *MODEL_KINDS)
 KNOWN_PAIRS = {"dhfr": 597_116}
 
