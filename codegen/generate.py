@@ -1,6 +1,6 @@
 """Writes every `@generated` file, or with --check fails if one is out of date.
 
-`templates/PATH.jinja` gives `PATH`, from `search.toml`. cbindgen then mirrors Rust's structs in C++.
+`templates/PATH.jinja` gives `PATH`, from `search.toml`. cbindgen then mirrors `src/ffi` in C++.
 """
 
 import re

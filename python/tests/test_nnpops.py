@@ -185,10 +185,10 @@ def test_their_rounding_decides_at_the_cutoff(device):
 
 def test_a_nan_atom_fails_the_whole_list(device):
     positions, box = on_x([0, 1, math.nan], device), torch.eye(3, device=device) * 9
-    _, deltas, distances, _ = getNeighborPairs(positions, 2, 3, box)
-    assert deltas.isnan().all() and distances.isnan().all()
     with pytest.raises(RuntimeError, match="atom 2 is not finite"):
         getNeighborPairs(positions, 2, 3, box, check_errors=True)
+    _, deltas, distances, _ = getNeighborPairs(positions, 2, 3, box)
+    assert deltas.isnan().all() and distances.isnan().all()
 
 
 def test_a_negative_tilt_may_pass_half_the_box(device):
