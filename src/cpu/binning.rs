@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::memory::filled;
+use super::memory::{collected, filled};
 use super::threads::parallel_tasks;
 use crate::base::{Fault, FaultKind, Result};
 use crate::geometry::{Bin, Grid, Place, Real, Shift, Vec3};
@@ -211,11 +211,12 @@ fn locate_all(
     locate: impl Fn(usize) -> Result<Located, Fault> + Sync,
 ) -> Result<Result<Vec<Located>, Fault>> {
     let mut located = filled(Located::default(), atoms)?;
-    let chunks: Vec<_> = located.chunks_mut(CHUNK).map(|chunk| Mutex::new((chunk, None))).collect();
+    let chunks = collected(located.chunks_mut(CHUNK).map(|chunk| Mutex::new((chunk, None))))?;
     let locate_chunk = |_: &mut (), task: usize| {
         let (chunk, gravest) = &mut *chunks[task].lock().expect("each chunk has one task");
         let outcomes = (task * CHUNK..).zip(chunk.iter_mut());
         *gravest = outcomes.filter_map(|(atom, out)| locate(atom).map(|at| *out = at).err()).min();
+        Ok(())
     };
     parallel_tasks(chunks.len(), || (), locate_chunk)?;
     let fault = chunks.into_iter().filter_map(|chunk| chunk.into_inner().ok()?.1).min();

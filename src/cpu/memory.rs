@@ -59,6 +59,16 @@ pub(super) fn collected<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Ve
     Ok(values)
 }
 
+/// Makes room for `more` values, so that pushing them cannot abort the process.
+#[inline]
+pub(super) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {
+    if values.capacity() - values.len() < more {
+        require(more.max(values.capacity()).saturating_mul(size_of::<T>()))?;
+        values.try_reserve(more)?;
+    }
+    Ok(())
+}
+
 /// Faulting in fresh memory 4 KiB at a time takes longer than the search itself. So its middle
 /// gets huge pages, and its ends are faulted in at once.
 pub(super) fn prefer_huge_pages<T>(memory: &mut [T]) {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::binning::Binned;
 use super::budget::{Budget, Meter};
 use super::columns::{Columns, Index};
-use super::memory::collected;
+use super::memory::{collected, reserve};
 use super::rule::{Point, Rule};
 use super::threads::parallel_tasks;
 use super::traversal::{Round, Sink, TILE, Walker, bits};
@@ -28,9 +28,10 @@ pub(super) fn count<T: Real>(
             walker
                 .walk_task(task, &mut Counter { rule, meter, lengths: &lengths, found: [0; TILE] });
         }
+        Ok(())
     };
     parallel_tasks(Walker::tasks(binned), || Walker::new(binned, rule), count_task)?;
-    Ok(lengths.into_iter().map(AtomicUsize::into_inner).collect())
+    collected(lengths.into_iter().map(AtomicUsize::into_inner))
 }
 
 /// `rows` has each atom's slots, as many as `count` found.
@@ -39,9 +40,15 @@ pub(super) fn fill<T: Real, I: Index>(
     rule: Rule<T>,
     rows: &[Mutex<Columns<T, I>>],
 ) -> Result<()> {
-    let state = || (Walker::new(binned, rule), Writer { rule, rows, entries: Default::default() });
+    let state = || {
+        (
+            Walker::new(binned, rule),
+            Writer { rule, rows, entries: Default::default(), outcome: Ok(()) },
+        )
+    };
     parallel_tasks(Walker::tasks(binned), state, |(walker, writer), task| {
-        walker.walk_task(task, writer)
+        walker.walk_task(task, writer);
+        writer.outcome.clone()
     })
 }
 
@@ -94,10 +101,16 @@ struct Writer<'a, 'b, T, I> {
     rule: Rule<'a, T>,
     rows: &'a [Mutex<Columns<'b, T, I>>],
     entries: [Vec<Entry<T>>; TILE],
+    outcome: Result<()>,
 }
 
 impl<T: Real, I: Index> Sink<T> for Writer<'_, '_, T, I> {
     fn add(&mut self, round: &Round<T>) -> ControlFlow<()> {
+        let mut rows = self.entries.iter_mut().take(round.centres.len());
+        self.outcome = rows.try_for_each(|entries| reserve(entries, round.candidates.len()));
+        if self.outcome.is_err() {
+            return ControlFlow::Break(());
+        }
         for (other, &hits) in round.candidates.iter().zip(round.hits) {
             for k in bits(hits).filter(|&k| self.rule.belongs_in_row(&round.centres[k], other)) {
                 let (centre, shift) = (&round.centres[k], other.shift - round.centres[k].shift);

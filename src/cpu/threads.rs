@@ -2,7 +2,8 @@
 
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::base::{Error, Result};
 
@@ -17,14 +18,15 @@ unsafe extern "C" {
     ) -> i32;
 }
 
-/// Runs `task(0..tasks)` on torch's threads, each of which has its own `state()`.
+/// Runs `task(0..tasks)` on torch's threads, each of which has its own `state()`. The first
+/// error stops them all.
 ///
 /// A thread works through a stretch of its own, and then helps with the others. Threads that took
 /// turns would write side by side, and all wait for the same fresh huge page.
 pub(super) fn parallel_tasks<S>(
     tasks: usize,
     state: impl Fn() -> S + Sync,
-    task: impl Fn(&mut S, usize) + Sync,
+    task: impl Fn(&mut S, usize) -> Result<()> + Sync,
 ) -> Result<()> {
     extern "C" fn trampoline(_: i64, _: i64, context: *mut c_void) {
         // SAFETY: `context` points to the `worker` below, which outlives the parallel region.
@@ -35,17 +37,21 @@ pub(super) fn parallel_tasks<S>(
     let threads = if tasks <= 1 { 1 } else { tch::get_num_threads().max(1) as usize };
     let start = |stretch: usize| tasks * stretch / threads;
     let next: Vec<_> = (0..threads).map(|stretch| AtomicUsize::new(start(stretch))).collect();
-    let (arrived, panicked) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let (arrived, failure) = (AtomicUsize::new(0), OnceLock::new());
+    let crashed = || Error::Torch { message: "a worker thread failed".into() };
     let mut worker: &(dyn Fn() + Sync) = &|| {
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let (mut state, own) = (state(), arrived.fetch_add(1, Relaxed));
             for stretch in (own..own + threads).map(|stretch| stretch % threads) {
                 std::iter::repeat_with(|| next[stretch].fetch_add(1, Relaxed))
-                    .take_while(|&index| index < start(stretch + 1))
-                    .for_each(|index| task(&mut state, index));
+                    .take_while(|&index| index < start(stretch + 1) && failure.get().is_none())
+                    .try_for_each(|index| task(&mut state, index))?;
             }
+            Ok(())
         }));
-        panicked.fetch_or(outcome.is_err(), Relaxed);
+        if let Err(error) = outcome.unwrap_or_else(|_| Err(crashed())) {
+            failure.get_or_init(|| error);
+        }
     };
     let code = if tasks <= 1 {
         worker();
@@ -54,8 +60,5 @@ pub(super) fn parallel_tasks<S>(
         // SAFETY: the call returns only after every `trampoline` has, and none unwinds.
         unsafe { torch_parallel_for(0, tasks as i64, 1, trampoline, (&raw mut worker).cast()) }
     };
-    if code != 0 || panicked.into_inner() {
-        return Err(Error::Torch { message: "a worker thread failed".into() });
-    }
-    Ok(())
+    failure.into_inner().or_else(|| (code != 0).then(crashed)).map_or(Ok(()), Err)
 }

@@ -11,6 +11,7 @@ use super::binning::Binned;
 use super::budget::{Budget, Meter};
 use super::columns::{Columns, Index};
 use super::filter::ROUND;
+use super::memory::collected;
 use super::rule::Rule;
 use super::threads::parallel_tasks;
 use super::traversal::{Round, Sink, TILE, Walker, bits};
@@ -23,16 +24,17 @@ pub(super) fn count<T: Real>(
     rule: Rule<T>,
     budget: &Budget,
 ) -> Result<Vec<usize>> {
-    let counts: Vec<_> = (0..Walker::tasks(binned)).map(|_| AtomicUsize::new(0)).collect();
+    let counts = collected((0..Walker::tasks(binned)).map(|_| AtomicUsize::new(0)))?;
     let count_task = |walker: &mut Walker<T>, task: usize| {
         if !budget.is_spent() {
             let mut counter = Counter { meter: Meter::new(budget), full: rule.full, found: 0 };
             walker.walk_task(task, &mut counter);
             counts[task].store(counter.found, Relaxed);
         }
+        Ok(())
     };
     parallel_tasks(counts.len(), || Walker::new(binned, rule), count_task)?;
-    Ok(counts.into_iter().map(AtomicUsize::into_inner).collect())
+    collected(counts.into_iter().map(AtomicUsize::into_inner))
 }
 
 /// Takes the slots that it fills off the front of `columns`.
@@ -42,10 +44,11 @@ pub(super) fn fill<T: Real, I: Index>(
     counts: &[usize],
     columns: &mut Columns<T, I>,
 ) -> Result<()> {
-    let parts: Vec<_> = counts.iter().map(|&count| Mutex::new(columns.take_front(count))).collect();
+    let parts = collected(counts.iter().map(|&count| Mutex::new(columns.take_front(count))))?;
     let fill_task = |(walker, codes): &mut (Walker<T>, Vec<u16>), task: usize| {
         let columns = &mut parts[task].lock().expect("each part has one task");
         walker.walk_task(task, &mut Writer { columns, codes, full: rule.full });
+        Ok(())
     };
     parallel_tasks(parts.len(), || (Walker::new(binned, rule), vec![0; CODES]), fill_task)
 }

@@ -20,6 +20,7 @@ pub fn register(suite: &mut Suite) {
     suite.gpu(hidden_devices_are_diagnosed);
     suite.gpu(a_ruined_context_is_diagnosed);
     suite.once(a_memory_cap_gives_a_typed_error);
+    suite.once(long_rows_under_a_memory_cap_give_the_list_or_a_typed_error);
     let has_gpu = suite.has_gpu();
     suite.add(
         name_of(&without_a_gpu_the_chooser_says_why),
@@ -88,6 +89,11 @@ fn a_memory_cap_gives_a_typed_error() {
     assert_eq!(child("memory cap", Device::Cpu).matches("out of memory").count(), 2);
 }
 
+fn long_rows_under_a_memory_cap_give_the_list_or_a_typed_error() {
+    let report = child("long rows under memory caps", Device::Cpu);
+    assert!(report.contains("out of memory") && report.contains("listed"), "{report}");
+}
+
 fn without_a_gpu_the_chooser_says_why() {
     let problem = diagnose().problems()[0].clone();
     let chosen = choose_device(DeviceChoice::Auto).unwrap();
@@ -129,6 +135,7 @@ pub fn run_if_child() -> Option<ExitCode> {
         "diagnose" => println!("{}", diagnose()),
         "assert on the device" => assert_on_the_device(),
         "memory cap" => search_under_a_memory_cap(),
+        "long rows under memory caps" => sort_long_rows_under_memory_caps(),
         _ => return Some(ExitCode::FAILURE),
     }
     Some(ExitCode::SUCCESS)
@@ -143,18 +150,40 @@ fn assert_on_the_device() {
     println!("{}", diagnose());
 }
 
-fn search_under_a_memory_cap() {
-    let tensors = Scene::new(&vec![[0.0; 3]; 20_000], 1.0).tensors(Variant::on(Device::Cpu));
+fn leave_address_space(bytes: u64) {
     let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
     let pages: u64 = pages.split(' ').next().unwrap().parse().unwrap();
-    // SAFETY: plain system calls, with a pointer to a live struct.
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: plain system calls, with pointers to a live struct.
     unsafe {
-        let cap = pages * libc::sysconf(libc::_SC_PAGESIZE) as u64 + (3 << 30);
-        assert_eq!(
-            libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: cap, rlim_max: cap }),
-            0
-        );
+        assert_eq!(libc::getrlimit(libc::RLIMIT_AS, &mut limit), 0);
+        limit.rlim_cur = pages * libc::sysconf(libc::_SC_PAGESIZE) as u64 + bytes;
+        assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &limit), 0);
     }
+}
+
+/// Under the middle caps the outputs fit, and the rows that wait to be sorted do not.
+fn sort_long_rows_under_memory_caps() {
+    let scene = Scene { cutoff: 1.0, ..Scene::liquid(32, 1).cube(1.0 / 11.45) };
+    let tensors = scene.tensors(Variant::on(Device::Cpu));
+    let options = Options::new(1.0).full(true).sorted(true);
+    let count = || tensors.search(&options)?.count().map(|count| count.int64_value(&[]));
+    let expected = count().unwrap();
+    for megabytes in [20, 220, 260, 300, 2000] {
+        leave_address_space(megabytes << 20);
+        match count() {
+            Err(error @ Error::OutOfMemory { .. }) => println!("{error}"),
+            other => {
+                assert_eq!(other, Ok(expected));
+                println!("listed");
+            }
+        }
+    }
+}
+
+fn search_under_a_memory_cap() {
+    let tensors = Scene::new(&vec![[0.0; 3]; 20_000], 1.0).tensors(Variant::on(Device::Cpu));
+    leave_address_space(3 << 30);
     for options in [Options::new(1.0), Options::new(1.0).capacity(200_000_000)] {
         println!("{}", tensors.search(&options).unwrap_err());
     }
