@@ -1,12 +1,12 @@
 //! How much counting is worth doing, shared by all threads.
 
-use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use once_cell::sync::OnceCell;
 
 use super::memory;
 use crate::base::limits::{MAX_EXAMINED, MAX_PAIRS};
+use crate::base::{Limit, Result};
 
 /// Threads report at least this often, in pairs.
 const REPORT_EVERY: usize = 1 << 16;
@@ -28,7 +28,7 @@ impl Budget {
         Self { bytes_per_pair, ..Self::default() }
     }
 
-    pub fn spend(&self, counted: usize, examined: usize) {
+    fn spend(&self, counted: usize, examined: usize) {
         self.counted.fetch_add(counted, Relaxed);
         self.examined.fetch_add(examined, Relaxed);
     }
@@ -51,7 +51,7 @@ impl Budget {
     }
 }
 
-/// One task's share of a budget.
+/// One thread's share of a budget.
 pub(super) struct Meter<'a> {
     budget: &'a Budget,
     counted: usize,
@@ -63,16 +63,18 @@ impl<'a> Meter<'a> {
         Self { budget, counted: 0, examined: 0 }
     }
 
-    pub fn add(&mut self, counted: usize, examined: usize) -> ControlFlow<()> {
+    /// Fails once the budget is spent.
+    #[inline(always)]
+    pub fn add(&mut self, counted: usize, examined: usize) -> Result<()> {
         (self.counted, self.examined) = (self.counted + counted, self.examined + examined);
         if self.counted + self.examined > REPORT_EVERY {
             self.budget
                 .spend(std::mem::take(&mut self.counted), std::mem::take(&mut self.examined));
             if self.budget.is_spent() {
-                return ControlFlow::Break(());
+                return Err(Limit::Pairs.into());
             }
         }
-        ControlFlow::Continue(())
+        Ok(())
     }
 }
 

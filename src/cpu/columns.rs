@@ -1,11 +1,15 @@
-//! The outputs' memory as slices, which tasks can share out safely.
+//! The outputs' memory, of which each task writes its own parts.
 
-use std::mem::{MaybeUninit, take};
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use tch::Tensor;
 
-use super::memory::prefer_huge_pages;
-use crate::geometry::{Real, Shift, Vec3};
+use super::memory::{fault_in, prefetch};
+use super::parallel::{for_each, ranges};
+use crate::base::Result;
+use crate::geometry::{Real, Vec3};
 use crate::layout::Outputs;
 
 /// `i32` or `i64`.
@@ -13,118 +17,134 @@ pub(super) trait Index: Copy + Send + Sync + From<i32> + Into<i64> {}
 impl Index for i32 {}
 impl Index for i64 {}
 
-type Column<'a, V> = &'a mut [MaybeUninit<V>];
-
 pub(super) struct Columns<'a, T, I> {
-    firsts: Column<'a, I>,
-    seconds: Column<'a, I>,
-    deltas: Column<'a, Vec3<T>>,
-    distances: Column<'a, T>,
+    slots: usize,
+    /// Both rows.
+    pairs: *mut I,
+    deltas: *mut Vec3<T>,
+    distances: *mut T,
+    shifts: Option<*mut Vec3<i32>>,
+    outputs: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: a shared `Columns` reaches its memory only through `part`, whose callers keep apart.
+unsafe impl<T: Send, I: Send> Sync for Columns<'_, T, I> {}
+
+/// Some consecutive slots of every column.
+pub(super) struct Part<'a, T, I> {
+    pub firsts: &'a mut [MaybeUninit<I>],
+    pub seconds: &'a mut [MaybeUninit<I>],
+    pub deltas: &'a mut [MaybeUninit<Vec3<T>>],
+    pub distances: &'a mut [MaybeUninit<T>],
     /// Empty unless asked for.
-    shifts: Column<'a, Vec3<i32>>,
-}
-
-/// # Safety
-/// `tensor` is contiguous and on the CPU, has room for `rows` values of `V`, and shares its memory
-/// with nothing.
-unsafe fn column<V>(tensor: &mut Tensor, rows: usize) -> Column<'_, V> {
-    if rows == 0 {
-        return &mut [];
-    }
-    // SAFETY: the caller's promise.
-    let column = unsafe { std::slice::from_raw_parts_mut(tensor.data_ptr().cast(), rows) };
-    prefer_huge_pages(column);
-    column
-}
-
-fn take_front<'a, V>(column: &mut Column<'a, V>, count: usize) -> Column<'a, V> {
-    let count = count.min(column.len());
-    let (front, rest) = take(column).split_at_mut(count);
-    *column = rest;
-    front
+    pub shifts: &'a mut [MaybeUninit<Vec3<i32>>],
 }
 
 impl<'a, T: Real, I: Index> Columns<'a, T, I> {
     /// # Safety
     /// `outputs` are freshly allocated on the CPU, with floats of `T` and indices of `I`.
-    pub unsafe fn of(outputs: &'a mut Outputs) -> Self {
-        let slots = outputs.slots;
+    pub unsafe fn of(outputs: &'a mut Outputs) -> Result<Self> {
+        let start = |tensor: &Tensor| tensor.data_ptr();
+        let (slots, shifts) = (outputs.slots, outputs.shifts.as_ref());
+        let columns = Self {
+            slots,
+            pairs: start(&outputs.pairs).cast(),
+            deltas: start(&outputs.deltas).cast(),
+            distances: start(&outputs.distances).cast(),
+            shifts: shifts.map(|shifts| start(shifts).cast()),
+            outputs: PhantomData,
+        };
+        let span = |start: usize, bytes_per_slot: usize| start..start + slots * bytes_per_slot;
+        fault_in(&[
+            span(columns.pairs.addr(), 2 * size_of::<I>()),
+            span(columns.deltas.addr(), size_of::<Vec3<T>>()),
+            span(columns.distances.addr(), size_of::<T>()),
+            columns.shifts.map_or(0..0, |shifts| span(shifts.addr(), size_of::<Vec3<i32>>())),
+        ])?;
+        Ok(columns)
+    }
+
+    /// Those of `slots` that exist.
+    ///
+    /// # Safety
+    /// No other part has any of these slots while this one lives.
+    #[inline(always)]
+    pub unsafe fn part(&self, slots: Range<usize>) -> Part<'_, T, I> {
+        /// # Safety
+        /// `column` has these rows, and nothing else refers to them.
+        #[inline(always)]
+        unsafe fn rows<'a, V>(column: *mut V, rows: Range<usize>) -> &'a mut [MaybeUninit<V>] {
+            if rows.is_empty() {
+                return &mut [];
+            }
+            // SAFETY: the caller's promise.
+            unsafe { std::slice::from_raw_parts_mut(column.add(rows.start).cast(), rows.len()) }
+        }
+        let Range { start, end } = slots.start..slots.end.min(self.slots);
         // SAFETY: the caller's promise, and the shapes that `Outputs::allocate` gives.
         unsafe {
-            let (firsts, seconds) = column(&mut outputs.pairs, 2 * slots).split_at_mut(slots);
-            Self {
-                firsts,
-                seconds,
-                deltas: column(&mut outputs.deltas, slots),
-                distances: column(&mut outputs.distances, slots),
-                shifts: outputs.shifts.as_mut().map_or(&mut [], |shifts| column(shifts, slots)),
+            Part {
+                firsts: rows(self.pairs, start..end),
+                seconds: rows(self.pairs.wrapping_add(self.slots), start..end),
+                deltas: rows(self.deltas, start..end),
+                distances: rows(self.distances, start..end),
+                shifts: self.shifts.map_or(&mut [], |shifts| rows(shifts, start..end)),
             }
         }
     }
 
+    /// Starts to load the four slots from `slot` on, which need not exist.
+    #[inline(always)]
+    pub fn prefetch(&self, slot: usize) {
+        prefetch(self.pairs.wrapping_add(slot));
+        prefetch(self.pairs.wrapping_add(self.slots + slot));
+        prefetch(self.deltas.wrapping_add(slot));
+        prefetch(self.deltas.wrapping_add(slot + 2));
+        prefetch(self.distances.wrapping_add(slot));
+        self.shifts.inspect(|shifts| prefetch(shifts.wrapping_add(slot)));
+    }
+
+    /// Pads from slot `first` on, with the atoms in turn.
+    pub fn pad_from(&mut self, first: usize, atoms: usize, delta: [f64; 3]) -> Result<()> {
+        let columns = &*self;
+        for_each(ranges(self.slots.saturating_sub(first)), |slots| {
+            let (start, end) = (first + slots.start, first + slots.end);
+            let in_turn = (start % atoms..atoms).chain((0..atoms).cycle());
+            // SAFETY: the ranges do not overlap, and `self` is borrowed exclusively.
+            unsafe { columns.part(start..end) }.pad(in_turn, delta);
+            Ok(())
+        })
+    }
+
+    /// Pads each row of a matrix with its own atom.
+    pub fn pad_rows(&mut self, lengths: &[usize], width: usize, delta: [f64; 3]) -> Result<()> {
+        let columns = &*self;
+        for_each(ranges(lengths.len()), |atoms| {
+            for atom in atoms {
+                let slots = atom * width + lengths[atom]..(atom + 1) * width;
+                // SAFETY: the slots lie in this atom's row, and `self` is borrowed exclusively.
+                unsafe { columns.part(slots) }.pad(std::iter::repeat(atom), delta);
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<T: Real, I: Index> Part<'_, T, I> {
+    #[inline(always)]
     pub fn len(&self) -> usize {
         self.distances.len()
     }
 
-    /// Splits off `count` slots, or as many as are left.
-    pub fn take_front(&mut self, count: usize) -> Self {
-        Self {
-            firsts: take_front(&mut self.firsts, count),
-            seconds: take_front(&mut self.seconds, count),
-            deltas: take_front(&mut self.deltas, count),
-            distances: take_front(&mut self.distances, count),
-            shifts: take_front(&mut self.shifts, count),
-        }
-    }
-
-    #[inline(always)]
-    pub fn write(
-        &mut self,
-        slot: usize,
-        [i, j]: [u32; 2],
-        delta: Vec3<T>,
-        length: T,
-        shift: Shift,
-    ) {
-        self.firsts[slot].write(I::from(i as i32));
-        self.seconds[slot].write(I::from(j as i32));
-        self.deltas[slot].write(delta);
-        self.distances[slot].write(length);
-        if let Some(row) = self.shifts.get_mut(slot) {
-            row.write(if shift == Shift::ZERO { Vec3::default() } else { shift.unpack() });
-        }
-    }
-
-    /// Fills the slots, from the first, with each pair's atoms, delta and shift.
-    #[inline(always)]
-    pub fn fill(self, pairs: impl Iterator<Item = ([u32; 2], Vec3<T>, Shift)>) {
-        self.shifts.fill(MaybeUninit::new(Vec3::default()));
-        let slots = self.firsts.iter_mut().zip(self.seconds).zip(self.deltas.iter_mut());
-        let mut written = 0;
-        for (((first, second), row), ([i, j], delta, shift)) in slots.zip(pairs) {
-            first.write(I::from(i as i32));
-            second.write(I::from(j as i32));
-            row.write(delta);
-            if shift != Shift::ZERO
-                && let Some(row) = self.shifts.get_mut(written)
-            {
-                row.write(shift.unpack());
-            }
-            written += 1;
-        }
-        // Roots are slow one at a time, and vectorise in a loop of their own.
-        for (distance, delta) in self.distances.iter_mut().zip(&self.deltas[..written]) {
-            // SAFETY: the loop above wrote these rows.
-            let delta = unsafe { delta.assume_init() };
-            distance.write(delta.dot(delta).sqrt());
-        }
-    }
-
     /// Fills every slot with the pair of an atom and itself.
-    pub fn pad(&mut self, atoms: impl Iterator<Item = u32>, delta: [f64; 3]) {
+    pub fn pad(self, atoms: impl Iterator<Item = usize>, delta: [f64; 3]) {
         let delta = Vec3(delta).map(T::of);
-        for (slot, atom) in (0..self.len()).zip(atoms) {
-            self.write(slot, [atom; 2], delta, delta.0[0], Shift::ZERO);
+        for (first, atom) in self.firsts.iter_mut().zip(atoms) {
+            first.write(I::from(atom as i32));
         }
+        self.seconds.copy_from_slice(self.firsts);
+        self.deltas.fill(MaybeUninit::new(delta));
+        self.distances.fill(MaybeUninit::new(delta.0[0]));
+        self.shifts.fill(MaybeUninit::new(Vec3::default()));
     }
 }

@@ -2,8 +2,9 @@
 
 use tch::{Kind, Tensor};
 
-use super::binning::Binned;
-use super::memory::{collected, filled};
+use super::binning::{Systems, positions};
+use super::memory::collected;
+use super::parallel::tabulate;
 use crate::base::{Report, Result};
 use crate::geometry::{Grid, Real};
 use crate::layout::BinTables;
@@ -19,19 +20,19 @@ pub(crate) fn describe_bins(request: &Request) -> Result<(BinTables, Report)> {
 
 fn describe_as<T: Real>(request: &Request) -> Result<(BinTables, Report)> {
     let mut tables = BinTables::zeroed(request)?;
-    let binned = Binned::<T>::new(request, request.options.cutoff)?;
-    let report = Report::new(binned.as_ref().map(|_| 0).map_err(|&fault| fault), 0, false);
+    let located = match Systems::new(request, request.options.cutoff, false)? {
+        Ok(systems) => systems.locate(positions::<T>(request))?.map(|located| (systems, located)),
+        Err(fault) => Err(fault),
+    };
+    let report = Report::new(located.as_ref().map(|_| 0).map_err(|&fault| fault), 0, false);
     tables.status = Tensor::f_from_slice(&report.words())?;
-    if let Ok(binned) = binned {
-        let mut places = filled([0; 3], 2 * request.atoms)?;
-        for bucket in &binned.buckets {
-            for atom in &binned.atoms[bucket.range()] {
-                places[atom.index as usize] = bucket.bin.0;
-                places[request.atoms + atom.index as usize] = atom.wrap.unpack().0;
-            }
-        }
+    if let Ok((systems, located)) = located {
+        let places = tabulate(2 * located.len(), |row| match row.checked_sub(located.len()) {
+            None => [0, 1, 2].map(|axis| located[row].bin.along(axis)),
+            Some(atom) => located[atom].wrap.unpack().0,
+        })?;
         let grids =
-            collected(binned.grids().map(|grid| grid.map(Grid::table).unwrap_or_default()))?;
+            collected(systems.grids().map(|grid| grid.map(Grid::table).unwrap_or_default()))?;
         tables.places = Tensor::f_from_slice(places.as_flattened())?.f_view_as(&tables.places)?;
         tables.grids =
             Tensor::f_from_slice(grids.as_flattened().as_flattened())?.f_view_as(&tables.grids)?;

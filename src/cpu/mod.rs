@@ -1,18 +1,23 @@
 //! The search and its backward on the CPU, on torch's threads.
+//!
+//! `binning` is the index, and `tiles` groups the centres that query it. `walk` brings the two
+//! together through `filter`, and hands what it finds to one of the `sinks`.
 
 mod binning;
 mod budget;
+mod capability;
 mod columns;
 mod describe;
 mod filter;
 mod memory;
+mod parallel;
 mod pullback;
-mod rows;
 mod rule;
 mod search;
+mod sinks;
 mod threads;
-mod traversal;
-mod unordered;
+mod tiles;
+mod walk;
 
 pub(crate) use describe::describe_bins;
 pub(crate) use pullback::pull_back;

@@ -1,16 +1,14 @@
 //! What makes a pair.
 
-use crate::base::{Fault, FaultKind};
+use std::ops::Range;
+
+use super::binning::Atom;
+use super::filter::{Frame, Probe, rank};
+use super::memory::collected;
+use super::walk::Centre;
+use crate::base::{Fault, FaultKind, Result};
 use crate::geometry::{Real, Shift, Vec3, is_minimum_image, pair_delta};
 use crate::request::{Format, Request, host_rows};
-
-/// An image of an atom. A pair's shift is the difference of its points' shifts.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Point<T> {
-    pub position: Vec3<T>,
-    pub atom: u32,
-    pub shift: Shift,
-}
 
 #[derive(Clone, Copy)]
 struct Types<'a> {
@@ -20,25 +18,29 @@ struct Types<'a> {
     max_cutoff: f64,
 }
 
-#[derive(Clone, Copy)]
 pub(super) struct Rule<'a, T> {
     threshold: T,
     min_cutoff: T,
     minimum_image: Option<f64>,
     types: Option<Types<'a>>,
+    /// Each type's shortest cutoff, in cutoffs.
+    shortest: Vec<f32>,
+    /// The distances, in cutoffs, that no option but the types can refuse. They skip
+    /// [`lists`](Self::lists), so an option that is tested there must narrow this too.
+    sure: Range<f32>,
     centers: Option<&'a [u8]>,
-    self_pairs: bool,
-    pub per_cutoff: T,
+    pub self_pairs: bool,
     pub full: bool,
+    pub cutoff: f64,
     pub max_neighbors: usize,
-    /// The filter's verdict is not the last word.
-    pub tests_each_pair: bool,
-    /// Centres meet the whole shell, and so get whole rows.
-    pub by_rows: bool,
+    /// The list is in `(i, j, S)` order. Otherwise each pair is met from one end only, so the
+    /// rule must be symmetric and every atom a centre.
+    pub sorted: bool,
 }
 
 impl<'a, T: Real> Rule<'a, T> {
-    pub fn new(request: &'a Request) -> Self {
+    /// Kept bins would make any other order than the sorted one depend on earlier calls.
+    pub fn new(request: &'a Request, bins_are_kept: bool) -> Result<Self> {
         let (options, inputs, count) = (&request.options, &request.inputs, request.type_count);
         let types = inputs.types.as_ref().zip(inputs.type_cutoffs.as_ref());
         // SAFETY: a request has one int64 type for each atom, and a square float64 table.
@@ -47,7 +49,14 @@ impl<'a, T: Real> Rule<'a, T> {
                 (host_rows(types, request.atoms), host_rows(table, count * count));
             Types { of_atoms, cutoffs, count, max_cutoff: request.max_type_cutoff }
         });
-        Self {
+        let rows = types.map_or([].chunks(1), |types| types.cutoffs.chunks(types.count.max(1)));
+        let least = |row: &[f64]| row.iter().copied().fold(options.cutoff, f64::min);
+        // The least positive start still leaves coincident atoms to the exact test.
+        let start = ((options.min_cutoff / options.cutoff) as f32).max(f32::MIN_POSITIVE);
+        let start = if options.min_cutoff > 0.0 { start } else { 0.0 };
+        Ok(Self {
+            shortest: collected(rows.map(|row| (least(row) / options.cutoff) as f32))?,
+            sure: start..if request.minimum_image.is_some() { 0.0 } else { 1.0 },
             threshold: request.threshold(),
             min_cutoff: T::of(options.min_cutoff),
             minimum_image: request.minimum_image,
@@ -55,12 +64,11 @@ impl<'a, T: Real> Rule<'a, T> {
             // SAFETY: a request's centers are contiguous bool, one for each atom.
             centers: inputs.centers.as_ref().map(|mask| unsafe { host_rows(mask, request.atoms) }),
             self_pairs: options.self_pairs,
-            per_cutoff: T::of(1.0 / options.cutoff),
+            cutoff: options.cutoff,
             full: options.full,
             max_neighbors: options.max_neighbors.unwrap_or(usize::MAX),
-            tests_each_pair: request.tests_each_pair(),
-            by_rows: request.format != Format::Unordered,
-        }
+            sorted: bins_are_kept || request.format != Format::Unordered,
+        })
     }
 
     /// Must pass before [`lists`](Self::lists) is used.
@@ -82,13 +90,26 @@ impl<'a, T: Real> Rule<'a, T> {
         self.centers.is_none_or(|mask| mask[atom as usize] != 0)
     }
 
-    /// An atom's pair with itself passes; [`belongs_in_row`](Self::belongs_in_row) decides on it.
-    pub fn lists(&self, from: &Point<T>, to: &Point<T>, cell: &[Vec3; 3]) -> bool {
-        let shift = to.shift - from.shift;
+    /// The filter's test for this centre.
+    #[inline(always)]
+    pub fn probe(&self, frame: &Frame, centre: &Centre<T>) -> Probe {
+        let (atom, Range { start, end }) = (centre.atom.index, self.sure.clone());
+        let kind = self.types.map(|types| types.of_atoms[atom as usize] as usize);
+        let end = kind.map_or(end, |kind| self.shortest[kind].min(end));
+        let own = rank(centre.row as u32, Vec3::default());
+        let first_skipped = if self.sorted && self.full { own } else { 0 };
+        let skipped = first_skipped..own + u32::from(!(self.sorted && self.self_pairs));
+        frame.probe(centre.wrapped, start..end, skipped)
+    }
+
+    /// The exact test. An atom's pair with itself passes, unless the probe has skipped it.
+    #[inline(always)]
+    pub fn lists(&self, from: &Atom<T>, to: &Atom<T>, shift: Vec3<i32>, cell: &[Vec3; 3]) -> bool {
+        let shift = Shift::pack(shift);
         let delta = pair_delta(from.position, to.position, shift, cell);
         let is_selected = |distance: T| {
             let within_type = |types: Types| {
-                let [i, j] = [from, to].map(|point| types.of_atoms[point.atom as usize] as usize);
+                let [i, j] = [from, to].map(|atom| types.of_atoms[atom.index as usize] as usize);
                 distance < T::of(types.cutoffs[i * types.count + j])
             };
             let is_minimum =
@@ -98,16 +119,7 @@ impl<'a, T: Real> Rule<'a, T> {
                 && self.minimum_image.is_none_or(is_minimum)
         };
         delta.dot(delta) < self.threshold
-            && ((from.atom == to.atom && shift == Shift::ZERO)
+            && ((from.index == to.index && shift == Shift::ZERO)
                 || is_selected(delta.dot(delta).sqrt()))
-    }
-
-    #[inline(always)]
-    pub fn belongs_in_row(&self, from: &Point<T>, to: &Point<T>) -> bool {
-        match (from.atom == to.atom, from.shift == to.shift) {
-            (false, _) => self.full | (from.atom < to.atom),
-            (true, false) => self.full | (from.shift < to.shift),
-            (true, true) => self.self_pairs,
-        }
     }
 }

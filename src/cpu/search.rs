@@ -1,14 +1,16 @@
 //! Bins, counts, and then fills, so that every task writes straight into the outputs.
 
-use std::sync::Mutex;
+use std::mem::MaybeUninit;
 
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use super::binning::Binned;
 use super::budget::Budget;
 use super::columns::{Columns, Index};
+use super::memory;
+use super::parallel::{for_each, ranges, running_sums, split};
 use super::rule::Rule;
-use super::{memory, rows, unordered};
+use super::sinks::{Rows, fill_sorted, fill_unsorted, row_lengths};
 use crate::base::{Fault, FaultKind, Report, Result};
 use crate::geometry::Real;
 use crate::layout::{Frame, Outputs};
@@ -28,101 +30,108 @@ fn search_as<T: Real, I: Index>(
     request: &Request,
     kept: Option<&mut KeptBins>,
 ) -> Result<(Outputs, Report)> {
+    let rule = Rule::<T>::new(request, kept.is_some())?;
     let Some(kept) = kept else {
-        let binned = Binned::new(request, request.options.cutoff)?;
-        return list::<T, I>(request, binned.as_ref().map_err(|&fault| fault));
+        let binned = Binned::new(request, None)?;
+        return list::<T, I>(request, &rule, binned.as_ref().map_err(|&fault| fault));
     };
-    let (shape, bin_width) = (Shape::of(request, 0), request.options.cutoff + kept.skin);
+    let shape = Shape::of(request, 0);
     let earlier = kept.on_host.take().filter(|(earlier, _)| *earlier == shape);
     let earlier = earlier.and_then(|(_, binned)| binned.downcast::<Binned<T>>().ok());
-    let binned = match earlier.and_then(|binned| binned.refreshed(request, bin_width)) {
+    let binned = match earlier.map_or(Ok(None), |binned| binned.refreshed(request, kept.skin))? {
         Some(binned) => Ok(binned),
         None => {
             kept.host_rebuilds += 1;
-            Binned::new(request, bin_width)?
+            Binned::new(request, Some(kept.skin))?
         }
     };
-    let found = list::<T, I>(request, binned.as_ref().map_err(|&fault| fault));
+    let found = list::<T, I>(request, &rule, binned.as_ref().map_err(|&fault| fault));
     kept.on_host = binned.ok().map(|binned| (shape, Box::new(binned) as _));
     found
 }
 
 fn list<T: Real, I: Index>(
     request: &Request,
+    rule: &Rule<T>,
     binned: Result<&Binned<T>, Fault>,
 ) -> Result<(Outputs, Report)> {
-    let (options, rule) = (&request.options, Rule::<T>::new(request));
+    let (options, is_matrix) = (&request.options, request.format == Format::Matrix);
     let budget = Budget::new(request.size.is_none().then(|| request.bytes_per_pair()));
-    let self_pairs = if options.self_pairs && !rule.by_rows { request.atoms } else { 0 };
-    budget.spend(self_pairs, 0);
-    let binned = binned.and_then(|binned| rule.check_types().map(|()| binned));
-    let counts = match binned {
-        Ok(binned) if rule.by_rows => rows::count(binned, rule, &budget)?,
-        Ok(binned) => unordered::count(binned, rule, &budget)?,
-        Err(_) => Vec::new(),
+    let (binned, lengths) = match binned.and_then(|binned| rule.check_types().map(|()| binned)) {
+        Ok(binned) => match row_lengths(binned, rule, &budget)? {
+            Some(lengths) => (Ok(binned), lengths),
+            None => (Err(FaultKind::CountStopped.at(0)), Vec::new()),
+        },
+        Err(fault) => (Err(fault), Vec::new()),
     };
-    let binned = binned.and_then(|binned| {
-        if budget.is_spent() { Err(FaultKind::CountStopped.at(0)) } else { Ok(binned) }
-    });
+    let starts = running_sums(&lengths)?;
 
-    let report = if request.format == Format::Matrix {
-        let width = request.size.or(counts.iter().max().copied()).unwrap_or(0);
-        Report::of_matrix(binned.map(|_| &counts[..]), width, request.atoms)
+    let report = if is_matrix {
+        let width = request.size.or(lengths.iter().max().copied()).unwrap_or(0);
+        Report::of_matrix(binned.map(|_| &lengths[..]), width, request.atoms)
     } else {
-        let found = binned.map(|_| self_pairs + counts.iter().sum::<usize>());
+        let found = binned.map(|_| starts[request.atoms]);
         Report::new(found, request.size.or(found.ok()).unwrap_or(0), request.truncate)
     };
     if request.size.is_none() {
         report.outcome_within(budget.room())?;
     }
     let capacity = report.capacity as usize;
-    memory::require(request.slots(capacity).saturating_mul(request.bytes_per_pair()))?;
+    // The budget has vouched for a list without padding.
+    if is_matrix || request.size.is_some() {
+        memory::require(request.slots(capacity).saturating_mul(request.bytes_per_pair()))?;
+    }
     let frame = Frame {
         status: Tensor::f_from_slice(&report.words())?,
-        rows: row_table(request, &counts, report)?,
+        rows: row_table(request, if is_matrix { &lengths } else { &starts }, report)?,
     };
     let mut outputs = Outputs::allocate(request, capacity, frame)?;
     // SAFETY: `allocate` has just made them, on the CPU, of these types.
-    let mut columns = unsafe { Columns::<T, I>::of(&mut outputs) };
+    let mut columns = unsafe { Columns::<T, I>::of(&mut outputs) }?;
     let Some(binned) = binned.ok().filter(|_| report.fault == 0) else {
-        columns.pad((0..request.atoms as u32).cycle(), [f64::NAN; 3]);
+        columns.pad_from(0, request.atoms, [f64::NAN; 3])?;
         return Ok((outputs, report));
     };
 
-    let padding = [options.cutoff, 0.0, 0.0];
-    if rule.by_rows {
-        let rows = memory::collected(counts.iter().enumerate().map(|(atom, &length)| {
-            let row = columns.take_front(length);
-            if request.format == Format::Matrix {
-                columns.take_front(capacity - length).pad(std::iter::repeat(atom as u32), padding);
-            }
-            Mutex::new(row)
-        }))?;
-        rows::fill(binned, rule, &rows)?;
+    let rows = Rows { starts: &starts, width: is_matrix.then_some(capacity) };
+    if rule.sorted {
+        fill_sorted(binned, rule, rows, &mut columns)?;
     } else {
-        columns.take_front(self_pairs).pad(0.., [0.0; 3]);
-        unordered::fill(binned, rule, &counts, &mut columns)?;
+        fill_unsorted(binned, rule, &starts, &mut columns)?;
     }
-    columns.pad(
-        (0..request.atoms as u32).cycle().skip(report.count as usize % request.atoms),
-        padding,
-    );
+    let padding = [options.cutoff, 0.0, 0.0];
+    if is_matrix {
+        columns.pad_rows(&lengths, capacity, padding)?;
+    } else {
+        columns.pad_from(report.count as usize, request.atoms, padding)?;
+    }
     Ok((outputs, report))
 }
 
-/// After a failure the rows take every slot, so that reading by rows meets the NaN.
-fn row_table(request: &Request, lengths: &[usize], report: Report) -> Result<Option<Tensor>> {
-    let (failed, mut end) = (report.fault != 0, 0);
-    let table = match request.format {
+/// A matrix's lengths or a sorted list's offsets, which are `values` unless the search failed.
+/// Then the rows take every slot, so that reading by rows meets the NaN.
+fn row_table(request: &Request, values: &[usize], report: Report) -> Result<Option<Tensor>> {
+    let format = request.format;
+    let length = match format {
         Format::Unordered | Format::Bins => return Ok(None),
-        Format::Matrix if failed => memory::filled(report.capacity, request.atoms)?,
-        Format::Matrix => memory::collected(lengths.iter().map(|&length| length as i64))?,
-        Format::Sorted => memory::collected((0..request.atoms + 1).map(|atom| {
-            if atom > 0 {
-                end = if failed { report.capacity } else { end + lengths[atom - 1] as i64 };
-            }
-            end
-        }))?,
+        Format::Matrix => request.atoms,
+        Format::Sorted => request.atoms + 1,
     };
-    Ok(Some(Tensor::f_from_slice(&table)?))
+    let value = |row: usize| match (report.fault, format, row) {
+        (0, ..) => values[row] as i64,
+        (_, Format::Sorted, 0) => 0,
+        _ => report.capacity,
+    };
+    let table = Tensor::f_empty([length as i64], (Kind::Int64, Device::Cpu))?;
+    // SAFETY: it is fresh, with this many int64, and a search has at least one atom.
+    let out: &mut [MaybeUninit<i64>] =
+        unsafe { std::slice::from_raw_parts_mut(table.data_ptr().cast(), length) };
+    for_each(
+        ranges(length).zip(split(out, ranges(length).map(|rows| rows.len()))),
+        |(rows, out)| {
+            rows.zip(out).for_each(|(row, out)| *out = MaybeUninit::new(value(row)));
+            Ok(())
+        },
+    )?;
+    Ok(Some(table))
 }

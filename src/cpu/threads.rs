@@ -22,7 +22,7 @@ unsafe extern "C" {
 /// error stops them all.
 ///
 /// A thread works through a stretch of its own, and then helps with the others. Threads that took
-/// turns would write side by side, and all wait for the same fresh huge page.
+/// turns would share cache lines and pages.
 pub(super) fn parallel_tasks<S>(
     tasks: usize,
     state: impl Fn() -> S + Sync,
@@ -34,17 +34,24 @@ pub(super) fn parallel_tasks<S>(
         worker();
     }
 
-    let threads = if tasks <= 1 { 1 } else { tch::get_num_threads().max(1) as usize };
+    /// On cache lines of its own.
+    #[repr(align(128))]
+    struct Next(AtomicUsize);
+
+    let threads = if tasks <= 1 { 1 } else { tasks.min(tch::get_num_threads().max(1) as usize) };
     let start = |stretch: usize| tasks * stretch / threads;
-    let next: Vec<_> = (0..threads).map(|stretch| AtomicUsize::new(start(stretch))).collect();
+    let next: Vec<_> = (0..threads).map(|stretch| Next(AtomicUsize::new(start(stretch)))).collect();
     let (arrived, failure) = (AtomicUsize::new(0), OnceLock::new());
     let crashed = || Error::Torch { message: "a worker thread failed".into() };
     let mut worker: &(dyn Fn() + Sync) = &|| {
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let (mut state, own) = (state(), arrived.fetch_add(1, Relaxed));
             for stretch in (own..own + threads).map(|stretch| stretch % threads) {
-                std::iter::repeat_with(|| next[stretch].fetch_add(1, Relaxed))
-                    .take_while(|&index| index < start(stretch + 1) && failure.get().is_none())
+                // Looking first spares a finished stretch a write from every thread.
+                let (next, end) = (&next[stretch].0, start(stretch + 1));
+                let take = || (next.load(Relaxed) < end).then(|| next.fetch_add(1, Relaxed));
+                std::iter::from_fn(take)
+                    .take_while(|&index| index < end && failure.get().is_none())
                     .try_for_each(|index| task(&mut state, index))?;
             }
             Ok(())
@@ -53,12 +60,12 @@ pub(super) fn parallel_tasks<S>(
             failure.get_or_init(|| error);
         }
     };
-    let code = if tasks <= 1 {
+    let code = if threads == 1 {
         worker();
         0
     } else {
         // SAFETY: the call returns only after every `trampoline` has, and none unwinds.
-        unsafe { torch_parallel_for(0, tasks as i64, 1, trampoline, (&raw mut worker).cast()) }
+        unsafe { torch_parallel_for(0, threads as i64, 1, trampoline, (&raw mut worker).cast()) }
     };
     failure.into_inner().or_else(|| (code != 0).then(crashed)).map_or(Ok(()), Err)
 }

@@ -6,7 +6,7 @@ mod pair;
 mod skin;
 mod vector;
 
-pub(crate) use bins::{Bin, Place};
+pub(crate) use bins::{Bin, Mesh, Place};
 pub(crate) use lattice::Grid;
 pub(crate) use pair::{Real, is_minimum_image, pair_delta, squared_threshold};
 pub(crate) use vector::{Shift, Vec3};

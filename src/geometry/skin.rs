@@ -45,7 +45,7 @@ impl Grid {
         let holds = (0..3).all(|a| {
             let (along, bins) =
                 (position.dot(self.to_grid[a]) * self.bins_per_unit(a), f64::from(self.bins[a]));
-            let from_middle = along - (f64::from(bin.0[a]) + 0.5);
+            let from_middle = along - (f64::from(bin.along(a)) + 0.5);
             let laps =
                 if from_middle.abs() < 0.5 * bins { 0.0 } else { (from_middle / bins).round() };
             wrap = wrap + self.unimodular[a] * laps;

@@ -9,6 +9,7 @@ mod scene;
 
 mod arguments;
 mod cases;
+mod cpu_layouts;
 mod faults;
 mod formats;
 mod gradients;
@@ -30,6 +31,7 @@ fn main() -> std::process::ExitCode {
     let mut suite = harness::Suite::new();
     arguments::register(&mut suite);
     cases::register(&mut suite);
+    cpu_layouts::register(&mut suite);
     faults::register(&mut suite);
     formats::register(&mut suite);
     selection::register(&mut suite);

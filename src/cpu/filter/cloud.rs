@@ -1,0 +1,47 @@
+//! The binned atoms as the filter reads them.
+
+use super::TRUSTED_TERMS;
+use super::simd::WIDEST;
+use crate::base::Result;
+use crate::cpu::binning::{Atom, Systems};
+use crate::cpu::parallel::{tabulate, tabulate_ranges};
+use crate::geometry::{Real, Vec3};
+
+/// By place, with a vector's worth of padding behind.
+pub(in crate::cpu) struct Cloud {
+    /// The wrapped positions, NaN where wrapping rounds too much.
+    pub(super) coordinates: [Vec<f64>; 3],
+    /// Four times each atom's number, to which a rank adds the sign of the image.
+    pub(super) ranks: Vec<u32>,
+}
+
+impl Cloud {
+    pub fn new<T: Real>(systems: &Systems, atoms: &[Atom<T>], cutoff: f64) -> Result<Self> {
+        let along = |axis: usize| {
+            tabulate_ranges(atoms.len() + WIDEST, |places| {
+                let members = systems.members(places.start..places.end.min(atoms.len()));
+                let coordinates = members.map(move |(place, system)| {
+                    let Atom { position, wrap, .. } = &atoms[place];
+                    let coordinate: f64 = position.0[axis].into();
+                    if *wrap == Vec3::default() {
+                        return coordinate;
+                    }
+                    let column = Vec3(systems.grid(system).cell.map(|row| row.0[axis]));
+                    let wrap = wrap.map(f64::from);
+                    let terms = coordinate.abs() + wrap.abs().dot(column.abs());
+                    let is_trusted = terms <= TRUSTED_TERMS * cutoff;
+                    if is_trusted { coordinate - wrap.dot(column) } else { f64::NAN }
+                });
+                coordinates.chain([0.0; WIDEST])
+            })
+        };
+        let rank = |place: usize| atoms.get(place).map_or(0, |atom| 4 * atom.index);
+        let ranks = tabulate(atoms.len() + WIDEST, rank)?;
+        Ok(Self { coordinates: [along(0)?, along(1)?, along(2)?], ranks })
+    }
+
+    #[inline(always)]
+    pub fn position(&self, place: usize) -> Vec3 {
+        Vec3([0, 1, 2]).map(|axis| self.coordinates[axis][place])
+    }
+}

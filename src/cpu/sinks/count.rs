@@ -1,0 +1,64 @@
+//! Counts each row's slots. A row of an unsorted list has its centre's share of the pairs.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::base::Result;
+use crate::cpu::binning::Binned;
+use crate::cpu::budget::{Budget, Meter};
+use crate::cpu::parallel::tabulate;
+use crate::cpu::rule::Rule;
+use crate::cpu::tiles::TILE;
+use crate::cpu::walk::{Needs, Round, Sink, walk};
+use crate::geometry::Real;
+
+/// By atom if the list is sorted, and otherwise by place. `None` if the budget ran out.
+pub(in crate::cpu) fn row_lengths<T: Real>(
+    binned: &Binned<T>,
+    rule: &Rule<T>,
+    budget: &Budget,
+) -> Result<Option<Vec<usize>>> {
+    let lengths = tabulate(binned.atoms.len(), |_| AtomicUsize::new(0))?;
+    let counter = || Counter {
+        rule,
+        meter: Meter::new(budget),
+        lengths: &lengths,
+        found: [0; TILE],
+        lanes: Vec::new(),
+    };
+    let outcome =
+        walk(binned, rule, if rule.sorted { Needs::Rows } else { Needs::EachPairOnce }, counter);
+    if budget.is_spent() {
+        return Ok(None);
+    }
+    outcome?;
+    tabulate(lengths.len(), |row| lengths[row].load(Relaxed)).map(Some)
+}
+
+struct Counter<'a, T> {
+    rule: &'a Rule<'a, T>,
+    meter: Meter<'a>,
+    lengths: &'a [AtomicUsize],
+    found: [usize; TILE],
+    lanes: Vec<u32>,
+}
+
+impl<T: Real> Sink<'_, T> for Counter<'_, T> {
+    fn add(&mut self, round: &Round<T>) -> Result<()> {
+        let (rule, mut counted, mut examined) = (self.rule, 0, 0);
+        let copies = if rule.full && !rule.sorted { 2 } else { 1 };
+        let self_pair = usize::from(rule.self_pairs && !rule.sorted && round.is_first);
+        for (centre, found) in round.centres.iter().zip(&mut self.found) {
+            let (pairs, candidates) = match round.quick_count(centre) {
+                Some(pairs) => (pairs, pairs),
+                None => round
+                    .hits(centre, &mut self.lanes)
+                    .map(|hits| (hits.lanes.len(), hits.examined))?,
+            };
+            let before = if round.is_first { 0 } else { *found };
+            *found = (before + self_pair + copies * pairs).min(rule.max_neighbors);
+            (counted, examined) = (counted + *found - before, examined + candidates);
+            self.lengths[centre.row].store(*found, Relaxed);
+        }
+        self.meter.add(counted, examined)
+    }
+}
