@@ -12,6 +12,7 @@ mod filter;
 mod memory;
 mod parallel;
 mod pullback;
+mod reverse;
 mod rule;
 mod search;
 mod sinks;
@@ -21,4 +22,5 @@ mod walk;
 
 pub(crate) use describe::describe_bins;
 pub(crate) use pullback::pull_back;
+pub(crate) use reverse::reverse_slots;
 pub(crate) use search::search;

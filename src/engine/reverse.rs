@@ -1,18 +1,23 @@
 //! The slot of each pair's mirror image.
 
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use crate::base::limits::MAX_ATOMS;
 use crate::base::{Report, Result};
+use crate::cpu;
 use crate::request::Argument;
 
 /// For a full, sorted list. No shifts are needed: the images of `(j, i)` come in the opposite
 /// order to those of `(i, j)`.
 pub(crate) fn reverse_slots(pairs: &Tensor, status: &Tensor) -> Result<Tensor> {
     let argument = Argument::new("pairs", pairs)?;
-    argument.index_kind()?;
+    let index_kind = argument.index_kind()?;
     let &[2, slots] = argument.shape() else { return Err(argument.wrong_shape("[2, slots]")) };
-    Argument::status(status)?.require_device(argument.device)?;
+    let words = Argument::status(status)?;
+    words.require_device(argument.device)?;
+    if argument.device == Device::Cpu {
+        return cpu::reverse_slots(&argument.plain(index_kind)?, &words.plain(Kind::Int64)?);
+    }
 
     let own = Tensor::f_arange(slots, (Kind::Int64, argument.device))?;
     let failed = status.f_select(0, 0)?.f_ne(0)?;

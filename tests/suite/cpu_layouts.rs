@@ -1,13 +1,13 @@
 //! The CPU's order, and layouts that take its rarer paths.
 
 use fastrand::Rng;
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 use tch_neighbors::{Error, NeighborList, Options, neighbor_pairs};
 
 use crate::harness::{Suite, Variant};
 use crate::properties::random_scene;
 use crate::reference::{self, Pair};
-use crate::scene::{Found, Scene, Slot, diagonal, round_to};
+use crate::scene::{Found, Scene, Slot, diagonal, round_to, values};
 use crate::selection::Choice;
 
 pub fn register(suite: &mut Suite) {
@@ -18,6 +18,8 @@ pub fn register(suite: &mut Suite) {
     suite.once(rows_longer_than_a_round);
     suite.once(far_batch_indices_and_far_dimers);
     suite.once(a_cluster_anywhere_in_a_vast_box);
+    suite.once(reverse_finds_each_mirror_on_any_threads);
+    suite.once(reverse_stays_in_range_on_any_pairs);
 }
 
 fn single() -> Variant {
@@ -214,4 +216,52 @@ fn a_cluster_anywhere_in_a_vast_box() {
             assert_eq!(kept.count().unwrap().int64_value(&[]), expected.len() as i64);
         }
     }
+}
+
+fn reverse_finds_each_mirror_on_any_threads() {
+    let thin_gas = Scene { cutoff: 1.2, ..Scene::liquid(30_000, 7) };
+    let small_cell = Scene { cutoff: 20.0, ..Scene::liquid(6, 8) };
+    for (scene, kind) in
+        [(ragged_batch(), Kind::Int), (thin_gas, Kind::Int64), (small_cell, Kind::Int)]
+    {
+        let options = Options::new(scene.cutoff).full(true).sorted(true).shifts(true);
+        let options = options.self_pairs(kind == Kind::Int).index_dtype(kind).capacity(120_000);
+        let list = scene.tensors(single()).search(&options).unwrap();
+        let pairs = pairs_as_listed(&Found::read(list.outputs().unwrap()));
+        let mirrors =
+            pairs.iter().map(|&pair| pairs.binary_search(&reference::mirror(pair)).unwrap());
+        let expected: Vec<_> =
+            mirrors.chain(pairs.len()..120_000).map(|slot| slot as i64).collect();
+        for threads in [1, 7] {
+            assert!(values::<i64>(&on_threads(threads, || list.reverse()).unwrap()) == expected);
+        }
+    }
+}
+
+fn reverse_stays_in_range_on_any_pairs() {
+    let (mut rng, options) = (Rng::with_seed(9), Options::new(5.0).full(true).sorted(true));
+    let list = Scene::liquid(400, 9).tensors(single()).search(&options).unwrap();
+    let (mut outputs, status) = list.defer_all();
+    status.check().unwrap();
+    let mut mirrored = 0;
+    for round in 0..300 {
+        let slots = if round % 30 == 0 { 30_000 } else { rng.usize(..60) };
+        let wild = [i64::MIN, -1, 1 << 40, i64::MAX];
+        let mut index =
+            || if rng.u8(..20) == 0 { rng.choice(wild).unwrap() } else { rng.i64(0..7) };
+        let mut pairs: Vec<_> = (0..slots).map(|_| (index(), index())).collect();
+        if rng.bool() {
+            pairs.sort_unstable();
+        }
+        let (firsts, seconds): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
+        outputs.pairs = Tensor::from_slice(&[firsts, seconds].concat()).view([2, slots as i64]);
+        let reverse = values::<i64>(&on_threads(3, || outputs.reverse()).unwrap());
+        assert_eq!(reverse.len(), slots);
+        for (slot, other) in reverse.into_iter().enumerate().filter(|&(slot, to)| to != slot as i64)
+        {
+            assert_eq!(pairs[other as usize], (pairs[slot].1, pairs[slot].0));
+            mirrored += 1;
+        }
+    }
+    assert!(mirrored > 300, "{mirrored}");
 }
