@@ -99,6 +99,7 @@ struct Settings {
   bool self_pairs;
   int32_t max_neighbors;
   Algorithm algorithm;
+  bool repeatable;
 };
 
 struct Input {

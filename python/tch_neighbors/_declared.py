@@ -19,6 +19,7 @@ class Options(TypedDict, total=False):
     min_cutoff: float
     self_pairs: bool
     max_neighbors: int | None
+    repeatable: bool
 
 
 DEFAULTS = Options(
@@ -29,6 +30,7 @@ DEFAULTS = Options(
     min_cutoff=0.0,
     self_pairs=False,
     max_neighbors=None,
+    repeatable=True,
 )
 
 
@@ -46,6 +48,7 @@ def shared_arguments(
     types: Tensor | None = None,
     type_cutoffs: ArrayLike = None,
     centers: Tensor | None = None,
+    repeatable: bool = True,
 ) -> tuple[object, ...]:
     """Leaves trailing defaults off, since the dispatcher takes time to convert each argument."""
     if cell is not None and not isinstance(cell, Tensor):
@@ -68,7 +71,10 @@ def shared_arguments(
         types,
         type_cutoffs,
         centers,
+        repeatable,
     )
+    if repeatable is not True:
+        return values[:15]
     if centers is not None:
         return values[:14]
     if type_cutoffs is not None:

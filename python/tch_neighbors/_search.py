@@ -29,6 +29,7 @@ def neighbor_pairs(
     types: Tensor | None = None,
     type_cutoffs: ArrayLike = None,
     centers: Tensor | None = None,
+    repeatable: bool = True,
 ) -> NeighborPairs:
     """Finds every pair `(i, j, S)` whose `delta = r[j] - r[i] + S @ cell` is below the cutoff.
 
@@ -62,6 +63,10 @@ def neighbor_pairs(
             entry above the search's cutoff, on the host or beside the positions.
         centers: `[atoms]` bool: only these atoms appear as `i`, while any may be `j`. Needs a
             full list.
+        repeatable: The same inputs, device and build give the same order, grouped by system.
+            False lets a GPU give up both for speed in an unsorted list, unless torch's
+            deterministic switch is on. Gradients are then wrong, with no error, if the backward
+            pass runs the search again: under checkpointing, or under a compiler's memory budget.
     """
     shared = shared_arguments(
         cell,
@@ -77,6 +82,7 @@ def neighbor_pairs(
         types,
         type_cutoffs,
         centers,
+        repeatable,
     )
     if capacity is None:
         results = search(EXACT_PAIRS, positions, cutoff, *shared)
@@ -124,6 +130,7 @@ def neighbor_matrix(
         types,
         type_cutoffs,
         centers,
+        True,
     )
     if width is None:
         results = search(EXACT_MATRIX, positions, cutoff, *shared)
@@ -165,6 +172,7 @@ class RepeatedSearch:
         min_cutoff = self._options["min_cutoff"]
         self_pairs = self._options["self_pairs"]
         max_neighbors = self._options["max_neighbors"]
+        repeatable = self._options["repeatable"]
         results = self._search(
             positions,
             shared_arguments(
@@ -181,6 +189,7 @@ class RepeatedSearch:
                 types,
                 type_cutoffs,
                 centers,
+                repeatable,
             ),
         )
         no_reverse = obstacle_to_reverse(full, sorted, max_neighbors, centers)

@@ -14,6 +14,7 @@ from ._arguments import ArrayLike, as_type_cutoffs, number, optional_count
 from ._declared import matrix_layout, obstacle_to_reverse, pairs_layout
 from ._reverse import reverse_slots
 
+
 __all__ = [
     "CellTensors",
     "MatrixTensors",
@@ -95,6 +96,7 @@ def neighbor_pairs(
     type_cutoffs: Tensor | None = None,
     centers: Tensor | None = None,
     reverse: bool = False,
+    repeatable: bool = True,
 ) -> Tensors:
     """`tch_neighbors.neighbor_pairs`, except that the call itself checks the status.
 
@@ -116,6 +118,7 @@ def neighbor_pairs(
         types,
         type_cutoffs,
         centers,
+        repeatable,
     )
     if capacity is None:
         results = torch.ops.tch_neighbors.neighbor_pairs(positions, cutoff, *shared)
@@ -161,6 +164,7 @@ def neighbor_matrix(
         types,
         type_cutoffs,
         centers,
+        True,
     )
     if width is None:
         results = torch.ops.tch_neighbors.neighbor_matrix(positions, cutoff, *shared)
@@ -219,6 +223,7 @@ class NeighborSearch(torch.nn.Module):
         min_cutoff: float = 0.0,
         self_pairs: bool = False,
         max_neighbors: int | None = None,
+        repeatable: bool = True,
         type_cutoffs: ArrayLike = None,
         reverse: bool = False,
     ) -> None:
@@ -234,7 +239,12 @@ class NeighborSearch(torch.nn.Module):
         self.min_cutoff = number("min_cutoff", min_cutoff)
         self.self_pairs = bool(self_pairs)
         self.max_neighbors = optional_count("max_neighbors", max_neighbors)
+        self.repeatable = bool(repeatable)
         self.register_buffer("type_cutoffs", as_type_cutoffs(type_cutoffs), persistent=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A module that was pickled earlier lacks the options that were added since."""
+        super().__setstate__({"repeatable": True, **state})
 
     def forward(
         self,
@@ -264,6 +274,7 @@ class NeighborSearch(torch.nn.Module):
             types=types,
             type_cutoffs=self.type_cutoffs,
             centers=centers,
+            repeatable=self.repeatable,
         )
 
 
@@ -293,6 +304,7 @@ class NeighborList(NeighborSearch):
         min_cutoff = self.min_cutoff
         self_pairs = self.self_pairs
         max_neighbors = self.max_neighbors
+        repeatable = self.repeatable
         type_cutoffs = self.type_cutoffs
         shared = (
             cell,
@@ -309,6 +321,7 @@ class NeighborList(NeighborSearch):
             types,
             type_cutoffs,
             centers,
+            repeatable,
         )
         results = torch.ops.tch_neighbors.list_pairs(
             positions, self.cutoff, self.state, self.check, *shared

@@ -39,8 +39,7 @@ pub(super) struct Rule<'a, T> {
 }
 
 impl<'a, T: Real> Rule<'a, T> {
-    /// Kept bins would make any other order than the sorted one depend on earlier calls.
-    pub fn new(request: &'a Request, bins_are_kept: bool) -> Result<Self> {
+    pub fn new(request: &'a Request) -> Result<Self> {
         let (options, inputs, count) = (&request.options, &request.inputs, request.type_count);
         let types = inputs.types.as_ref().zip(inputs.type_cutoffs.as_ref());
         // SAFETY: a request has one int64 type for each atom, and a square float64 table.
@@ -67,7 +66,7 @@ impl<'a, T: Real> Rule<'a, T> {
             cutoff: options.cutoff,
             full: options.full,
             max_neighbors: options.max_neighbors.unwrap_or(usize::MAX),
-            sorted: bins_are_kept || request.format != Format::Unordered,
+            sorted: request.format != Format::Unordered,
         })
     }
 

@@ -30,7 +30,7 @@ fn search_as<T: Real, I: Index>(
     request: &Request,
     kept: Option<&mut KeptBins>,
 ) -> Result<(Outputs, Report)> {
-    let rule = Rule::<T>::new(request, kept.is_some())?;
+    let rule = Rule::<T>::new(request)?;
     let Some(kept) = kept else {
         let binned = Binned::new(request, None)?;
         return list::<T, I>(request, &rule, binned.as_ref().map_err(|&fault| fault));

@@ -7,7 +7,7 @@ use super::dispatch;
 use crate::base::{Error, PerProcess, Result};
 use crate::cuda::Queue;
 use crate::layout::Outputs;
-use crate::request::{KeptBins, Request};
+use crate::request::{Format, KeptBins, Request};
 use crate::status::{NeighborStatus, warn_of_unread};
 
 /// Any thread may use it, and so may a forked child.
@@ -54,9 +54,13 @@ impl List {
         memory.kept.as_ref().map_or(Ok(memory.searches), KeptBins::rebuilds)
     }
 
-    /// Sets the request's size, and searches.
+    /// Sets the request's size and format, and searches.
     pub fn search(&self, request: &mut Request) -> Result<(Outputs, NeighborStatus)> {
         warn_of_unread()?;
+        // Any other order would depend on when the bins were built.
+        if self.skin > 0.0 && request.format == Format::Unordered {
+            request.format = Format::Sorted;
+        }
         self.memory().search(request)
     }
 }

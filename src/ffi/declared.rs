@@ -16,6 +16,7 @@ pub(crate) struct Settings {
     pub self_pairs: bool,
     pub max_neighbors: i32,
     pub algorithm: Algorithm,
+    pub repeatable: bool,
 }
 
 /// On the GPU. A tensor that is not given is null.

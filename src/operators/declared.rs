@@ -24,6 +24,7 @@ pub(super) const SHARED: &[&str] = &[
     "Tensor? types=None",
     "Tensor? type_cutoffs=None",
     "Tensor? centers=None",
+    "bool repeatable=True",
 ];
 
 /// Reads the shared arguments, of which an operator may have only the first few.
@@ -53,6 +54,9 @@ pub(super) fn read<'a>(
     }
     if let Some(value) = shared.count(10, "max_neighbors")? {
         options = options.max_neighbors(value);
+    }
+    if let Some(value) = shared.bool(14) {
+        options = options.repeatable(value);
     }
     let system = System {
         positions,

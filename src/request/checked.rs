@@ -54,13 +54,13 @@ impl Request {
         let rows = |table: Option<&Tensor>, dimensions| {
             table.filter(|table| table.dim() == dimensions).map(|table| table.size()[0] as usize)
         };
-        let by_rows =
-            options.sorted || picks_in_rows(options, &inputs).is_some() || is_deterministic();
+        let deterministic = is_deterministic();
+        let by_rows = options.sorted || picks_in_rows(options, &inputs).is_some() || deterministic;
         let is_single = system.type_cutoffs.is_some_and(|table| table.kind() != Kind::Double);
         let rounded = if is_single { f64::from(options.cutoff as f32) } else { 0.0 };
         let cell = system.cell.map(|cell| Argument::new("cell", cell)).transpose()?;
         let request = Self {
-            options: options.clone(),
+            options: options.clone().repeatable(options.repeatable || deterministic),
             format: if by_rows { Format::Sorted } else { Format::Unordered },
             size: options.capacity,
             device,

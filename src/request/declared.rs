@@ -23,6 +23,7 @@ pub struct Options {
     pub(crate) self_pairs: bool,
     pub(crate) max_neighbors: Option<usize>,
     pub(crate) algorithm: Algorithm,
+    pub(crate) repeatable: bool,
 }
 
 impl Options {
@@ -39,6 +40,7 @@ impl Options {
             self_pairs: false,
             max_neighbors: None,
             algorithm: Algorithm::Auto,
+            repeatable: true,
         }
     }
 
@@ -84,6 +86,13 @@ impl Options {
     pub fn algorithm(self, algorithm: Algorithm) -> Self {
         Self { algorithm, ..self }
     }
+    /// The same inputs, device and build give the same order, grouped by system. False lets a GPU
+    /// give up both for speed in an unsorted list, unless torch's deterministic switch is on. Gradients are
+    /// then wrong, with no error, if the backward pass runs the search again: under checkpointing, or
+    /// under a compiler's memory budget.
+    pub fn repeatable(self, repeatable: bool) -> Self {
+        Self { repeatable, ..self }
+    }
     pub(crate) fn settings(&self) -> Settings {
         Settings {
             full: self.full,
@@ -93,6 +102,7 @@ impl Options {
             self_pairs: self.self_pairs,
             max_neighbors: self.max_neighbors.map_or(i32::MAX, |count| count as i32),
             algorithm: self.algorithm,
+            repeatable: self.repeatable,
         }
     }
 }
