@@ -209,6 +209,16 @@ struct Pullback {
   bool index64;
 };
 
+/// A list that a search has returned. Its values may be anything.
+struct Found {
+  /// `[2, slots]`.
+  const void *pairs;
+  const Report *status;
+  void *stream;
+  int64_t slots;
+  bool index64;
+};
+
 extern "C" {
 
 extern int64_t tchn_scratch_bytes(const Input *input, int64_t capacity);
@@ -218,6 +228,12 @@ extern int32_t tchn_search(const Search *search);
 extern int32_t tchn_pullback(const Pullback *pullback);
 
 extern int32_t tchn_publish(const Report *status, Flag *flag, void *stream);
+
+extern int32_t tchn_system_offsets(const Found *found,
+                                   const int64_t *batch,
+                                   int64_t atoms,
+                                   int64_t systems,
+                                   int64_t *offsets);
 
 extern int32_t tchn_probe_kernel(int32_t *compiled_for);
 

@@ -19,6 +19,7 @@ LIST_PAIRS = operators.list_pairs.default
 EXACT_MATRIX = operators.neighbor_matrix.default
 PADDED_MATRIX = operators.neighbor_matrix_padded.default
 CELL_LIST = operators.cell_list.default
+SYSTEM_OFFSETS = operators.system_offsets.default
 
 
 def search(operator: Operator, *arguments: object) -> list[Tensor]:

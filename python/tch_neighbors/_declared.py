@@ -122,6 +122,13 @@ def obstacle_to_reverse(
     return "" if sorted else "an unsorted list"
 
 
+def obstacle_to_groups(repeatable: bool, sorted: bool) -> str:
+    """Why the pairs may not come system by system, or empty."""
+    if repeatable or sorted or torch.are_deterministic_algorithms_enabled():
+        return ""
+    return "one that is neither repeatable nor sorted"
+
+
 def pairs_layout(
     shifts: bool,
     sorted: bool,

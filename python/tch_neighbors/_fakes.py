@@ -90,6 +90,14 @@ def _reverse_pairs(pairs: Tensor, status: Tensor) -> Tensor:
     return pairs.new_empty(pairs.shape[1:], dtype=torch.int64)
 
 
+@register_fake("tch_neighbors::system_offsets")
+def _system_offsets(pairs: Tensor, status: Tensor, batch: Tensor | None, systems: int) -> Tensor:
+    _require_values(pairs, status=status, batch=batch)
+    if isinstance(systems, int) and systems < 0:
+        raise ValueError(f"systems: expected zero or more, got {systems}")
+    return pairs.new_empty((systems + 1,), dtype=torch.int64)
+
+
 @register_fake("tch_neighbors::checked")
 def _checked(value: Tensor, status: Tensor) -> Tensor:
     _require_values(value, status=status)

@@ -1,6 +1,6 @@
 """What every format's result shares: an operator's tensors, behind their status."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from torch import Tensor
 
@@ -13,7 +13,7 @@ R = TypeVar("R", bound="Results")
 class Results:
     """An operator's results. Each access checks their status, until it is known to be `fine`."""
 
-    __slots__ = ("_cutoff", "_fine", "_layout", "_no_reverse", "_results")
+    __slots__ = ("_batch", "_cutoff", "_fine", "_layout", "_no_groups", "_no_reverse", "_results")
 
     def __init__(
         self,
@@ -22,12 +22,16 @@ class Results:
         fine: bool,
         no_reverse: str = "",
         layout: list[str] | None = None,
+        batch: Tensor | None = None,
+        no_groups: str = "one that was pickled without its batch",
     ) -> None:
         self._results = results
         # As the search saw it: a tensor would be compared in its own type, and may change.
         self._cutoff = cutoff if type(cutoff) is float else float(cutoff)
         self._fine = fine
         self._no_reverse = no_reverse
+        self._batch = batch
+        self._no_groups = no_groups
         self._layout = layout or self._layout_of_version_1(results)
 
     @staticmethod
@@ -51,12 +55,17 @@ class Results:
     def _mask(self) -> Tensor:
         return self._get("distances") != self._cutoff
 
+    def _as_fine(self) -> tuple[Any, ...]:
+        """The arguments of a copy that makes no check."""
+        described = (self._no_reverse, self._layout, self._batch, self._no_groups)
+        return (self._results, self._cutoff, True, *described)
+
     def _unguarded(self, kind: type[R]) -> R:
-        return kind(self._results, self._cutoff, True, self._no_reverse, self._layout)
+        return kind(*self._as_fine())
 
     def __reduce__(self) -> tuple[type["Results"], tuple[object, ...]]:
         self._get("status")
-        return type(self), (self._results, self._cutoff, True, self._no_reverse, self._layout)
+        return type(self), self._as_fine()
 
 
 class Guarded(Results):

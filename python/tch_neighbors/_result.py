@@ -1,9 +1,11 @@
 """What a search returns."""
 
 from collections.abc import Iterator
+from typing import cast
 
 from torch import Tensor
 
+from ._calls import SYSTEM_OFFSETS, search
 from ._declared import pairs_layout
 from ._guarded import Guarded, Results
 from ._reverse import reverse_slots
@@ -65,6 +67,18 @@ class Outputs(Results):
         Each access computes it. It needs a full, sorted list without `max_neighbors` or `centers`.
         """
         return reverse_slots(self._get("pairs"), self._unchecked("status"), self._no_reverse)
+
+    def system_offsets(self, systems: int) -> Tensor:
+        """`[systems + 1]` int64: system `s` has the slots `offsets[s]:offsets[s + 1]`.
+
+        The last entry is the count, so padding is in no system, and systems past `systems` join
+        the last. The search's `batch` is read again, and must not have been changed in place.
+        """
+        if self._no_groups:
+            expected = "a list that is grouped by system"
+            raise ValueError(f"system_offsets: expected {expected}, got {self._no_groups}")
+        pairs, status = self._unchecked("pairs"), self._get("status")
+        return cast(Tensor, search(SYSTEM_OFFSETS, pairs, status, self._batch, systems))
 
     @property
     def count(self) -> Tensor:

@@ -6,7 +6,14 @@ from torch import Tensor
 
 from ._arguments import ArrayLike
 from ._calls import EXACT_MATRIX, EXACT_PAIRS, PADDED_MATRIX, PADDED_PAIRS, search
-from ._declared import Options, matrix_layout, obstacle_to_reverse, pairs_layout, shared_arguments
+from ._declared import (
+    Options,
+    matrix_layout,
+    obstacle_to_groups,
+    obstacle_to_reverse,
+    pairs_layout,
+    shared_arguments,
+)
 from ._matrix import NeighborMatrix
 from ._result import NeighborPairs
 
@@ -89,9 +96,8 @@ def neighbor_pairs(
     else:
         results = search(PADDED_PAIRS, positions, cutoff, capacity, False, *shared)
     no_reverse = obstacle_to_reverse(full, sorted, max_neighbors, centers)
-    return NeighborPairs(
-        results, cutoff, capacity is None, no_reverse, pairs_layout(shifts, sorted)
-    )
+    layout, no_groups = pairs_layout(shifts, sorted), obstacle_to_groups(repeatable, sorted)
+    return NeighborPairs(results, cutoff, capacity is None, no_reverse, layout, batch, no_groups)
 
 
 def neighbor_matrix(
@@ -193,4 +199,5 @@ class RepeatedSearch:
             ),
         )
         no_reverse = obstacle_to_reverse(full, sorted, max_neighbors, centers)
-        return NeighborPairs(results, self._cutoff, False, no_reverse, pairs_layout(shifts, sorted))
+        layout, no_groups = pairs_layout(shifts, sorted), obstacle_to_groups(repeatable, sorted)
+        return NeighborPairs(results, self._cutoff, False, no_reverse, layout, batch, no_groups)

@@ -24,6 +24,7 @@ __all__ = [
     "cell_list",
     "neighbor_matrix",
     "neighbor_pairs",
+    "system_offsets",
 ]
 
 
@@ -129,6 +130,17 @@ def neighbor_pairs(
     return _named(
         results, shifts, sorted, reverse, obstacle_to_reverse(full, sorted, max_neighbors, centers)
     )
+
+
+def system_offsets(found: Tensors, batch: Tensor | None, systems: int) -> Tensor:
+    """`NeighborPairs.system_offsets`, given the search's `batch`. It never checks or waits.
+
+    The list must be repeatable or sorted, which its tensors cannot tell.
+    """
+    offsets: Tensor = torch.ops.tch_neighbors.system_offsets(
+        found.pairs, found.status, batch, systems
+    )
+    return offsets
 
 
 def neighbor_matrix(
@@ -244,7 +256,8 @@ class NeighborSearch(torch.nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A module that was pickled earlier lacks the options that were added since."""
-        super().__setstate__({"repeatable": True, **state})
+        added = {"repeatable": True}
+        super().__setstate__(added | state)  # type: ignore[no-untyped-call]
 
     def forward(
         self,

@@ -12,6 +12,7 @@ use crate::{engine, operators};
 /// Finds every pair `(i, j, S)` whose `delta = r[j] - r[i] + S @ cell` is shorter than the cutoff.
 ///
 /// Deltas and distances are differentiable, any number of times, in the positions and the cell.
+/// The pairs come system by system, in the same order on every run: see [`Options::repeatable`].
 ///
 /// ```
 /// use tch::Tensor;
@@ -81,6 +82,11 @@ impl NeighborPairs {
         self.outputs()?.reverse()
     }
 
+    /// See [`Outputs::system_offsets`].
+    pub fn system_offsets(&self, systems: usize) -> Result<Tensor> {
+        self.outputs()?.system_offsets(systems)
+    }
+
     /// The three tensors without waiting, and the status that the caller must now check.
     pub fn defer(self) -> ((Tensor, Tensor, Tensor), NeighborStatus) {
         let (Outputs { pairs, deltas, distances, .. }, status) = self.defer_all();
@@ -89,6 +95,24 @@ impl NeighborPairs {
 }
 
 impl Outputs {
+    /// `[systems + 1]` int64: system `s` has the slots `offsets[s]..offsets[s + 1]`. Never waits.
+    ///
+    /// The last entry is the count, so padding is in no system, and systems past `systems` join
+    /// the last. After a failed search the first system has every slot. The search's batch is
+    /// read again, and must not have been changed in place.
+    ///
+    /// # Errors
+    /// The list is neither repeatable nor sorted, `systems` is above 100,000,000, or it is zero
+    /// although there are slots.
+    pub fn system_offsets(&self, systems: usize) -> Result<Tensor> {
+        if !self.is_grouped {
+            let expected = "a list that is grouped by system";
+            let got = "one that is neither repeatable nor sorted";
+            return Err(Error::argument("system_offsets", expected, got));
+        }
+        engine::system_offsets(&self.pairs, &self.status, self.batch.as_ref(), systems)
+    }
+
     /// `[P]` int64: the slot of each pair's mirror image. A padding slot is its own.
     ///
     /// # Errors

@@ -10,6 +10,7 @@ mod columns;
 mod describe;
 mod filter;
 mod memory;
+mod offsets;
 mod parallel;
 mod pullback;
 mod reverse;
@@ -21,6 +22,7 @@ mod tiles;
 mod walk;
 
 pub(crate) use describe::describe_bins;
+pub(crate) use offsets::system_offsets;
 pub(crate) use pullback::pull_back;
 pub(crate) use reverse::reverse_slots;
 pub(crate) use search::search;

@@ -1,5 +1,6 @@
 //! The search and its backward on a GPU, and the driver objects that a status needs.
 
+mod found;
 mod gpu;
 mod job;
 mod pinned;
@@ -8,6 +9,7 @@ mod pullback;
 mod search;
 mod stream;
 
+pub(crate) use found::system_offsets;
 pub(crate) use gpu::{Gpu, driver_is_present};
 pub(crate) use pinned::PinnedFlag;
 pub(crate) use pool::pinned_bytes;

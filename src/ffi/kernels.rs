@@ -133,12 +133,30 @@ pub(crate) struct Pullback {
     pub index64: bool,
 }
 
+/// A list that a search has returned. Its values may be anything.
+#[repr(C)]
+pub(crate) struct Found {
+    /// `[2, slots]`.
+    pub pairs: *const c_void,
+    pub status: *const Report,
+    pub stream: *mut c_void,
+    pub slots: i64,
+    pub index64: bool,
+}
+
 // Those that return `i32` return a `cudaError_t`. A `capacity` of -1 is a search that counts first.
 cuda_functions! {
     pub fn tchn_scratch_bytes(input: &Input, capacity: i64) -> i64;
     pub fn tchn_search(search: &Search) -> i32;
     pub fn tchn_pullback(pullback: &Pullback) -> i32;
     pub fn tchn_publish(status: *const Report, flag: *mut Flag, stream: *mut c_void) -> i32;
+    pub fn tchn_system_offsets(
+        found: &Found,
+        batch: *const i64,
+        atoms: i64,
+        systems: i64,
+        offsets: *mut i64,
+    ) -> i32;
     pub fn tchn_probe_kernel(compiled_for: &mut i32) -> i32;
     pub fn tchn_error_name(code: i32) -> *const c_char;
 }

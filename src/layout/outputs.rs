@@ -26,6 +26,8 @@ pub struct Outputs {
     /// `[atoms]` int64, for a matrix.
     pub(crate) counts: Option<Tensor>,
     pub(crate) no_reverse: Option<&'static str>,
+    pub(crate) batch: Option<Tensor>,
+    pub(crate) is_grouped: bool,
     /// A `Report`, on the device.
     pub(crate) status: Tensor,
     pub(crate) slots: usize,
@@ -64,6 +66,8 @@ impl Outputs {
             slots: request.slots(size),
             cutoff: options.cutoff,
             no_reverse: request.obstacle_to_reverse(),
+            batch: request.inputs.batch.as_ref().map(Tensor::shallow_clone),
+            is_grouped: request.is_grouped(),
         })
     }
 

@@ -48,6 +48,11 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
         Constant,
     ),
     ("reverse_pairs(Tensor pairs, Tensor status) -> Tensor", search::reverse_pairs, Constant),
+    (
+        "system_offsets(Tensor pairs, Tensor status, Tensor? batch, SymInt systems) -> Tensor",
+        search::system_offsets,
+        Constant,
+    ),
     ("checked(Tensor value, Tensor status) -> Tensor", statuses::checked, Checked),
     (
         "pair_gradients(Tensor? grad_deltas, Tensor? grad_distances, Tensor pairs, Tensor deltas, \

@@ -73,6 +73,12 @@ pub(super) fn cell_list(arguments: Arguments, reply: &mut Reply) -> Result<()> {
     finish(status, &cells.status, arguments.bool(2))
 }
 
+pub(super) fn system_offsets(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let (pairs, status) = (arguments.required(0, "pairs")?, arguments.required(1, "status")?);
+    let (batch, systems) = (arguments.tensor(2), arguments.count(3, "systems")?.unwrap_or(0));
+    engine::system_offsets(pairs, status, batch, systems).map(|offsets| reply.tensors([&offsets]))
+}
+
 pub(super) fn reverse_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
     let (pairs, status) = (arguments.required(0, "pairs")?, arguments.required(1, "status")?);
     engine::reverse_slots(pairs, status).map(|slots| reply.tensors([&slots]))

@@ -149,6 +149,11 @@ impl Request {
             .or((!self.options.sorted).then_some("an unsorted list"))
     }
 
+    /// Whether the pairs are promised to come system by system.
+    pub fn is_grouped(&self) -> bool {
+        self.options.repeatable || self.options.sorted
+    }
+
     /// The cell's gradient needs the shifts even if the caller does not.
     pub fn wants_shifts(&self) -> bool {
         self.options.shifts || self.cell_wants_gradient
