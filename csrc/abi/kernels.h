@@ -229,6 +229,11 @@ extern int32_t tchn_pullback(const Pullback *pullback);
 
 extern int32_t tchn_publish(const Report *status, Flag *flag, void *stream);
 
+extern int32_t tchn_reverse(const Found *found,
+                            int64_t *starts,
+                            int32_t bucket_bits,
+                            int64_t *reverse);
+
 extern int32_t tchn_system_offsets(const Found *found,
                                    const int64_t *batch,
                                    int64_t atoms,

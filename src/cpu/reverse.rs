@@ -13,24 +13,23 @@ use super::columns::Index;
 use super::memory::{collected, fault_in, prefetch};
 use super::parallel::{for_each, map, ranges, split, tabulate_ranges};
 use crate::base::{Report, Result};
-use crate::request::host_rows;
+use crate::request::{FoundPairs, host_rows};
 
 /// The fewest slots that are worth a task.
 const LEAST_SHARE: usize = 1 << 13;
 /// How many slots ahead a mirror's memory is asked for.
 const LOOK_AHEAD: usize = 8;
 
-/// `pairs` is `[2, slots]` int32 or int64, and `status` a report's words as int64. Both are
-/// contiguous and on the CPU. A slot with no mirror is its own, as are padding and a failed list.
-pub(crate) fn reverse_slots(pairs: &Tensor, status: &Tensor) -> Result<Tensor> {
-    let slots = pairs.numel() / 2;
+/// A slot with no mirror is its own, as are padding and a failed list.
+pub(crate) fn reverse_slots(found: &FoundPairs) -> Result<Tensor> {
+    let &FoundPairs { ref pairs, ref status, slots, .. } = found;
     let reverse = Tensor::f_empty([slots as i64], (Kind::Int64, Device::Cpu))?;
     if slots == 0 {
         return Ok(reverse);
     }
     let start = reverse.data_ptr();
     fault_in(std::slice::from_ref(&(start.addr()..start.addr() + slots * size_of::<i64>())))?;
-    // SAFETY: the inputs were checked to be as stated above. `reverse` is fresh, with `slots` int64.
+    // SAFETY: `found` was checked, and is on the CPU. `reverse` is fresh, with `slots` int64.
     unsafe {
         let report = host_rows::<Report>(status, 1)[0];
         let count = if report.fault == 0 { report.count.clamp(0, slots as i64) } else { 0 };

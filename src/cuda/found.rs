@@ -8,6 +8,21 @@ use crate::base::Result;
 use crate::ffi::kernels;
 use crate::request::FoundPairs;
 
+/// Rows at least this long each get a bucket of their own, which is faster to search.
+const SLOTS_PER_BUCKET: usize = 4;
+
+pub(crate) fn reverse_slots(found: &FoundPairs, queue: &Queue) -> Result<Tensor> {
+    let empty = |length: usize| Tensor::f_empty([length as i64], (Kind::Int64, found.device));
+    let buckets = (found.slots / SLOTS_PER_BUCKET).max(2).next_power_of_two();
+    let (reverse, scratch) = (empty(found.slots)?, empty(buckets + 1)?);
+    let (found, bucket_bits) = (describe(found, queue)?, buckets.ilog2() as i32);
+    let (gpu, starts, out) = (queue.stream.gpu, address(Some(&scratch)), address(Some(&reverse)));
+    // SAFETY: every tensor has the size and type stated, and the kernels check indices. Torch's
+    // allocator does not reuse the scratch ahead of this stream.
+    gpu.launch(|| unsafe { kernels::tchn_reverse(&found, starts, bucket_bits, out) })?;
+    Ok(reverse)
+}
+
 /// `batch` is contiguous int64, beside the pairs.
 pub(crate) fn system_offsets(
     found: &FoundPairs,

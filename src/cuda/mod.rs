@@ -9,7 +9,7 @@ mod pullback;
 mod search;
 mod stream;
 
-pub(crate) use found::system_offsets;
+pub(crate) use found::{reverse_slots, system_offsets};
 pub(crate) use gpu::{Gpu, driver_is_present};
 pub(crate) use pinned::PinnedFlag;
 pub(crate) use pool::pinned_bytes;

@@ -150,6 +150,7 @@ cuda_functions! {
     pub fn tchn_search(search: &Search) -> i32;
     pub fn tchn_pullback(pullback: &Pullback) -> i32;
     pub fn tchn_publish(status: *const Report, flag: *mut Flag, stream: *mut c_void) -> i32;
+    pub fn tchn_reverse(found: &Found, starts: *mut i64, bucket_bits: i32, reverse: *mut i64) -> i32;
     pub fn tchn_system_offsets(
         found: &Found,
         batch: *const i64,
