@@ -69,7 +69,14 @@ def test_a_compiled_model_agrees_with_the_eager_one(device, compiler, sizes):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    ["neighbor_pairs", "neighbor_matrix", "neighbor_matrix_padded", "cell_list", "reverse_pairs"],
+    [
+        "neighbor_pairs",
+        "neighbor_matrix",
+        "neighbor_matrix_padded",
+        "cell_list",
+        "reverse_pairs",
+        "system_offsets",
+    ],
 )
 def test_opcheck(device, name):
     operators = torch.ops.tch_neighbors
@@ -85,6 +92,7 @@ def test_opcheck(device, name):
         "neighbor_matrix_padded": (positions, CUTOFF, 6, True, *rows, *selection),
         "cell_list": (positions, CUTOFF, True, *system),
         "reverse_pairs": (pairs, status),
+        "system_offsets": (pairs, status, types, 2),
     }
     outcomes = torch.library.opcheck(getattr(operators, name).default, arguments[name])
     assert set(outcomes.values()) == {"SUCCESS"}

@@ -16,6 +16,7 @@ mod gradients;
 mod graphs;
 mod hostile;
 mod lists;
+mod order;
 mod processes;
 mod properties;
 mod queues;
@@ -40,6 +41,7 @@ fn main() -> std::process::ExitCode {
     graphs::register(&mut suite);
     hostile::register(&mut suite);
     lists::register(&mut suite);
+    order::register(&mut suite);
     processes::register(&mut suite);
     properties::register(&mut suite);
     queues::register(&mut suite);
