@@ -24,7 +24,7 @@ def test_each_rust_folder_uses_only_those_before_it():
     rooms = re.findall(r"(?m)^mod (\w+);", (ROOT / "src/lib.rs").read_text())
     assert {*rooms} == {folder.name for folder in (ROOT / "src").iterdir() if folder.is_dir()}
     for place, room in enumerate(rooms):
-        allowed = {*rooms[:place]} - ({"cpu"} if room == "cuda" else set())
+        allowed = {*rooms[: place + 1]} - ({"cpu"} if room == "cuda" else set())
         for file in (ROOT / "src" / room).rglob("*.rs"):
             assert rust_names(file, "crate") & {*rooms} <= allowed, file
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::binning::Atom;
 use super::filter::{Frame, Probe, rank};
 use super::memory::collected;
-use super::walk::Centre;
+use super::tiles::Centre;
 use crate::base::{Fault, FaultKind, Result};
 use crate::geometry::{Real, Shift, Vec3, is_minimum_image, pair_delta};
 use crate::request::{Format, Request, host_rows};

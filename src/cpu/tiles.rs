@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::binning::{Binned, System};
-use crate::geometry::Bin;
+use super::binning::{Atom, Binned, System};
+use crate::geometry::{Bin, Vec3};
 
 /// The most centres in a tile.
 pub(super) const TILE: usize = 64;
@@ -11,6 +11,13 @@ pub(super) const TILE: usize = 64;
 const ENOUGH: usize = 16;
 /// The most bins that a tile spans.
 const SPAN: u64 = 64;
+
+pub(super) struct Centre<T> {
+    pub atom: Atom<T>,
+    pub wrapped: Vec3,
+    /// The number of its row.
+    pub row: usize,
+}
 
 pub(super) struct Tile<'a> {
     pub system: &'a System,

@@ -5,19 +5,12 @@ use super::filter::{Candidates, Cursor, Frame};
 use super::memory::reserve;
 use super::rule::Rule;
 use super::threads::parallel_tasks;
-use super::tiles::{Tile, Tiling};
+use super::tiles::{Centre, Tile, Tiling};
 use crate::base::Result;
 use crate::geometry::{Grid, Real, Shift, Vec3};
 
 /// More runs than this would hardly fit one round, so sorting them would be wasted.
 const MOST_SORTED_RUNS: usize = 1 << 16;
-
-pub(super) struct Centre<T> {
-    pub atom: Atom<T>,
-    pub wrapped: Vec3,
-    /// The number of its row.
-    pub row: usize,
-}
 
 /// A tile's centres, and their candidates or the next of them, one to a lane.
 pub(super) struct Round<'a, 'b, T> {

@@ -4,8 +4,8 @@
 
 use once_cell::sync::Lazy;
 
-use super::candidates::{Cursor, Table};
 use super::simd::{Portable, Simd, WIDEST};
+use super::table::{Cursor, Table};
 use super::{Cloud, Frame, Probe, rank};
 use crate::cpu::binning::Run;
 

@@ -9,11 +9,13 @@ mod candidates;
 mod cloud;
 mod kernels;
 mod simd;
+mod table;
 
 use std::ops::Range;
 
-pub(super) use self::candidates::{Candidates, Cursor};
+pub(super) use self::candidates::Candidates;
 pub(super) use self::cloud::Cloud;
+pub(super) use self::table::Cursor;
 use crate::geometry::{Grid, Vec3};
 
 /// In cutoffs.

@@ -3,7 +3,8 @@
 use crate::base::Result;
 use crate::cpu::binning::Atom;
 use crate::cpu::memory::grow;
-use crate::cpu::walk::{Centre, Round};
+use crate::cpu::tiles::Centre;
+use crate::cpu::walk::Round;
 use crate::geometry::{Real, Vec3};
 
 /// An image of an atom, with all that its pairs share: one cache line.

@@ -10,7 +10,8 @@ use crate::cpu::capability::vectorised;
 use crate::cpu::columns::{Columns, Index};
 use crate::cpu::memory::reserve;
 use crate::cpu::rule::Rule;
-use crate::cpu::walk::{Centre, Needs, Round, Sink, walk};
+use crate::cpu::tiles::Centre;
+use crate::cpu::walk::{Needs, Round, Sink, walk};
 use crate::geometry::{Real, Shift, pair_delta};
 
 /// Held pairs are written this many at a time.
