@@ -38,6 +38,7 @@ HEADERS = {
         "ffi/algorithm",
         "ffi/declared",
         "ffi/kernels",
+        "ffi/derivatives",
     ],
     "csrc/abi/torch.h": ["ffi/bridge", "ffi/places", "ffi/runtime", "ffi/torch_cuda"],
 }

@@ -63,6 +63,13 @@ enum class Pass : int32_t {
   Fill,
 };
 
+enum class ShiftType : uint8_t {
+  Int32,
+  Int64,
+  Float32,
+  Float64,
+};
+
 /// In order of precedence.
 enum class FaultKind : int64_t {
   InvalidBatch = 1,
@@ -184,29 +191,111 @@ struct Search {
   bool overlap_launches;
 };
 
-struct Pullback {
-  /// Either of these two may be null.
-  const void *grad_deltas;
-  const void *grad_distances;
+/// The `(i, j, S)` of each slot, from anywhere: no index can be trusted.
+///
+/// A slot is *out of range* when `i` or `j` is not in `0..atoms`, or when there is a `batch` and
+/// `batch[i]` is not in `0..cells`. It is *still* when `i == j` and `S == 0`, as padding is.
+struct GivenPairs {
+  /// `[2, slots]`, int64 if `index64` and otherwise int32.
   const void *pairs;
-  const void *deltas;
-  const void *distances;
-  /// Null unless `grad_cells` is wanted.
-  const int32_t *shifts;
-  /// Null when one cell serves all.
+  /// `[slots, 3]` of `shift_type`. Null stands for zeros.
+  const void *shifts;
+  /// `[atoms]`: a slot has the cell `batch[i]`. Null when all have cell 0, or there is none.
   const int64_t *batch;
-  const Report *status;
-  /// `[atoms, 4]`, zeroed: a fourth column allows one vector atomic.
-  void *grad_positions;
-  /// `[cells, 3, 3]`, zeroed.
-  void *grad_cells;
-  void *stream;
   int64_t slots;
+  /// May be zero while there are slots, which are then all out of range.
   int32_t atoms;
   int32_t cells;
-  int32_t multiprocessors;
-  bool f64;
+  ShiftType shift_type;
   bool index64;
+  /// Whether the float type is float64, and not float32.
+  bool f64;
+};
+
+/// Deltas and distances, rounded as the search rounds them. There is at least one slot.
+///
+/// With `S == 0`, `delta = r[j] - r[i]` in the float type. Otherwise it is summed in float64 and
+/// rounded once: `(r[j] - r[i]) + ((cell[0] * S.x + cell[1] * S.y) + cell[2] * S.z)`. A row whose
+/// shift is zero counts as zero, whatever it holds. `distance = sqrt(dot(delta, delta))` in the
+/// float type. A slot that is out of range gets NaN in both.
+struct Vectors {
+  GivenPairs list;
+  /// `[atoms, 3]`.
+  const void *positions;
+  /// `[list.cells, 3, 3]`, float64 if `cells_f64` and otherwise float32.
+  const void *cells;
+  /// Stands in when `cells` is null. It is NaN when there is no cell at all.
+  double host_cell[3][3];
+  /// `[slots, 3]` and `[slots]`.
+  void *deltas;
+  void *distances;
+  void *stream;
+  int32_t multiprocessors;
+  bool cells_f64;
+};
+
+/// A list with its vectors: the point at which a derivative is taken.
+struct MeasuredPairs {
+  /// Its `shifts` and `batch` are null when its `cells` is zero.
+  GivenPairs list;
+  /// `[slots, 3]` and `[slots]`.
+  const void *deltas;
+  const void *distances;
+  /// Of the search that made the list. Null for a list from elsewhere, which has no fault and
+  /// whose count is `slots`. Slots from the count on are still. The count may exceed `slots`.
+  const Report *status;
+};
+
+/// The first backward. There is at least one atom or cell, but perhaps no slot.
+///
+/// Each slot below the count has `g = grad_delta + delta * (grad_distance / distance)`. The second
+/// term is left out where `distance == 0`, and `g` is NaN where the distance is. Unless `i == j`,
+/// `g` is added to atom `j` and taken from atom `i`. Unless `S == 0`, `S[a] * g` is added to row `a`
+/// of the slot's cell. So a still slot adds nothing, even if its `g` is not finite.
+///
+/// With a fault, or any slot below the count out of range, both outputs are NaN throughout.
+struct Pullback {
+  MeasuredPairs at;
+  /// `[slots, 3]` and `[slots]`. Null stands for zeros, and leaves the term out.
+  const void *grad_deltas;
+  const void *grad_distances;
+  /// `[atoms, 3]` and `[cells, 3, 3]`.
+  void *grad_positions;
+  void *grad_cells;
+  /// `tchn_pullback_scratch_bytes` of them, aligned to 256. That function reads no pointer.
+  void *scratch;
+  void *stream;
+  int32_t multiprocessors;
+};
+
+/// The forward derivative, and the second backward. There is at least one slot.
+///
+/// ```text
+/// inverse        = distance == 0 ? 0 : 1 / distance
+/// moved          = (tangent_positions[j] - tangent_positions[i]) + S @ tangent_cells[cell]
+/// stretched      = dot(moved, delta) * inverse
+/// weight         = grad_distance * inverse
+/// to_deltas      = moved * weight
+/// to_distances   = -stretched * weight
+/// ```
+///
+/// All four are NaN with a fault, and in a slot that is out of range or whose distance is NaN.
+/// Failing that they are zero in a still slot, even if its inputs are not finite.
+struct Tangents {
+  MeasuredPairs at;
+  /// `[atoms, 3]`. Null stands for zeros.
+  const void *tangent_positions;
+  /// `[cells, 3, 3]`. Null when `cells` is zero.
+  const void *tangent_cells;
+  /// `[slots]`. Null unless one of the last two outputs is wanted.
+  const void *grad_distances;
+  /// `[slots, 3]`, `[slots]`, `[slots, 3]` and `[slots]`. Each is null unless it is wanted.
+  void *moved;
+  void *stretched;
+  void *to_deltas;
+  void *to_distances;
+  void *stream;
+  int32_t multiprocessors;
 };
 
 /// A list that a search has returned. Its values may be anything.
@@ -225,8 +314,6 @@ extern int64_t tchn_scratch_bytes(const Input *input, int64_t capacity);
 
 extern int32_t tchn_search(const Search *search);
 
-extern int32_t tchn_pullback(const Pullback *pullback);
-
 extern int32_t tchn_publish(const Report *status, Flag *flag, void *stream);
 
 extern int32_t tchn_reverse(const Found *found,
@@ -243,6 +330,14 @@ extern int32_t tchn_system_offsets(const Found *found,
 extern int32_t tchn_probe_kernel(int32_t *compiled_for);
 
 extern const char *tchn_error_name(int32_t code);
+
+extern int32_t tchn_vectors(const Vectors *vectors);
+
+extern int64_t tchn_pullback_scratch_bytes(const Pullback *pullback);
+
+extern int32_t tchn_pullback(const Pullback *pullback);
+
+extern int32_t tchn_tangents(const Tangents *tangents);
 
 }  // extern "C"
 

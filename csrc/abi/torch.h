@@ -37,7 +37,9 @@ enum class Derivative : uint8_t {
   Constant,
   Search,
   Checked,
+  PairVectors,
   PairGradients,
+  PairTangents,
 };
 
 /// An argument or a result of an operator. It borrows what it points to.

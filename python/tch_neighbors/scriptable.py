@@ -14,6 +14,7 @@ from ._arguments import ArrayLike, as_type_cutoffs, number, optional_count
 from ._declared import matrix_layout, obstacle_to_reverse, pairs_layout
 from ._reverse import reverse_slots
 
+
 __all__ = [
     "CellTensors",
     "MatrixTensors",

@@ -1,83 +1,113 @@
-//! The first backward, fused. One thread adds in slot order, so it is repeatable.
+//! The first backward, fused.
+//!
+//! The slots are cut into stretches, each with sums of its own, which are then added in order. The
+//! cuts follow from the list alone, so the bits do not depend on the threads.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tch::{Kind, Tensor};
 
-use super::columns::Index;
+use super::given::{Measured, SLOTS_PER_TASK, Slot, pieces, share_out};
 use super::memory::filled;
-use crate::base::{Report, Result};
+use crate::base::Result;
 use crate::geometry::{Real, Vec3};
-use crate::request::{CheckedPullback, host_rows};
+use crate::request::{Pullback, host_rows};
+
+const MAX_STRETCHES: usize = 16;
+/// A stretch has this many slots for each of its sums, so that zeroing and adding those is cheap.
+const SLOTS_PER_SUM: usize = 8;
 
 /// The gradients of the positions and of the cells.
-pub(crate) fn pull_back(checked: &CheckedPullback) -> Result<(Tensor, Tensor)> {
-    let (atoms, cells) = (checked.job.atoms as usize, checked.job.cells as usize);
-    let mut sums = filled(Vec3::default(), atoms + 3 * cells)?;
-    let (positions, cell_rows) = sums.split_at_mut(atoms);
-    // SAFETY: the types are the checked ones.
-    let added = unsafe {
-        match (checked.kind, checked.index_kind) {
-            (Kind::Double, Kind::Int64) => add_pairs::<f64, i64>(checked, positions, cell_rows),
-            (Kind::Double, _) => add_pairs::<f64, i32>(checked, positions, cell_rows),
-            (_, Kind::Int64) => add_pairs::<f32, i64>(checked, positions, cell_rows),
-            _ => add_pairs::<f32, i32>(checked, positions, cell_rows),
+pub(crate) fn pull_back(job: &Pullback) -> Result<(Tensor, Tensor)> {
+    // SAFETY: the type is the checked one.
+    unsafe {
+        match job.at.list.kind {
+            Kind::Double => pull_back_as::<f64>(job),
+            _ => pull_back_as::<f32>(job),
         }
-    };
-    if added.is_none() {
-        sums.fill(Vec3([f64::NAN; 3]));
     }
-    let tensor = |rows: &[Vec3], shape: &[i64]| -> Result<Tensor> {
-        let flat = Tensor::f_from_slice(Vec3::flatten(rows))?;
-        Ok(flat.f_view(shape)?.f_to_dtype(checked.kind, false, true)?)
-    };
-    let (positions, cell_rows) = sums.split_at(atoms);
-    Ok((tensor(positions, &[atoms as i64, 3])?, tensor(cell_rows, &[cells as i64, 3, 3])?))
 }
 
-/// `None` for a failed search, or for indices out of range.
-///
+struct Gradients<'a, T> {
+    at: Measured<'a, T>,
+    of_deltas: Option<&'a [Vec3<T>]>,
+    of_distances: Option<&'a [T]>,
+}
+
 /// # Safety
-/// `T` and `I` are the job's float and index types.
-unsafe fn add_pairs<T: Real, I: Index>(
-    &CheckedPullback { ref job, slots, .. }: &CheckedPullback,
-    positions: &mut [Vec3],
-    cell_rows: &mut [Vec3],
-) -> Option<()> {
-    // SAFETY: checking made each tensor contiguous, with these types and lengths.
-    let (report, pairs, deltas, distances, grad_deltas, grad_distances, shifts, batch) = unsafe {
-        (
-            host_rows::<Report>(&job.status, 1)[0],
-            host_rows::<I>(&job.pairs, 2 * slots),
-            host_rows::<Vec3<T>>(&job.deltas, slots),
-            host_rows::<T>(&job.distances, slots),
-            job.grad_deltas.as_ref().map(|tensor| host_rows::<Vec3<T>>(tensor, slots)),
-            job.grad_distances.as_ref().map(|tensor| host_rows::<T>(tensor, slots)),
-            job.shifts.as_ref().map(|tensor| host_rows::<Vec3<i32>>(tensor, slots)),
-            job.batch.as_ref().map(|tensor| host_rows::<i64>(tensor, positions.len())),
-        )
+/// `T` is the job's float type.
+unsafe fn pull_back_as<T: Real>(job: &Pullback) -> Result<(Tensor, Tensor)> {
+    let list = &job.at.list;
+    // SAFETY: the caller's promise; checking made each tensor contiguous and of this length.
+    let gradients = unsafe {
+        Gradients::<T> {
+            at: Measured::of(&job.at),
+            of_deltas: job.grad_deltas.as_ref().map(|rows| host_rows(rows, list.slots)),
+            of_distances: job.grad_distances.as_ref().map(|rows| host_rows(rows, list.slots)),
+        }
     };
-    if report.fault != 0 {
-        return None;
+    // Each stretch has a row for every atom, and then three for every cell.
+    let (atoms, rows) = (list.atoms, (list.atoms + 3 * list.cells).max(1));
+    let count = gradients.at.count.unwrap_or(0);
+    let stretches = (count / (rows * SLOTS_PER_SUM).max(SLOTS_PER_TASK)).clamp(1, MAX_STRETCHES);
+    let mut sums = filled(Vec3::default(), stretches * rows)?;
+    let failed = AtomicBool::new(gradients.at.count.is_none());
+    share_out(sums.chunks_mut(rows), |stretch, sums| {
+        let slots = count * stretch / stretches..count * (stretch + 1) / stretches;
+        let (positions, cell_rows) = sums.split_at_mut(atoms);
+        failed.fetch_or(gradients.add(slots, positions, cell_rows).is_none(), Relaxed);
+    })?;
+
+    let start = Vec3([if failed.into_inner() { f64::NAN } else { 0.0 }; 3]);
+    let total = |row| sums[row..].iter().step_by(rows).fold(start, |total, &sum| total + sum);
+    let (mut positions, mut cells) = (list.empty(&[atoms, 3])?, list.empty(&[list.cells, 3, 3])?);
+    for (tensor, first, length) in [(&mut positions, 0, atoms), (&mut cells, atoms, 3 * list.cells)]
+    {
+        // SAFETY: the tensor was just allocated, with that many rows of `T`.
+        share_out(unsafe { pieces::<Vec3<T>>(Some(tensor), length) }, |task, piece| {
+            for (row, place) in (first + task * SLOTS_PER_TASK..).zip(piece.iter_mut()) {
+                place.write(total(row).map(T::of));
+            }
+        })?;
     }
-    for slot in 0..report.count.clamp(0, slots as i64) as usize {
-        let mut gradient = grad_deltas.map_or(Vec3::default(), |rows| rows[slot].map(T::into));
-        if let Some(outer) = grad_distances.filter(|_| distances[slot] != T::default()) {
-            let per_length = outer[slot].into() / distances[slot].into();
-            gradient = gradient + deltas[slot].map(T::into) * per_length;
+    Ok((positions, cells))
+}
+
+impl<T: Real> Gradients<'_, T> {
+    #[inline(always)]
+    fn of_slot(&self, slot: usize) -> Vec3 {
+        let distance: f64 = self.at.distances[slot].into();
+        let direct = self.of_deltas.map_or(Vec3::default(), |rows| rows[slot].map(T::into));
+        match self.of_distances {
+            _ if distance.is_nan() => Vec3([f64::NAN; 3]),
+            Some(outer) if distance != 0.0 => {
+                direct + self.at.deltas[slot].map(T::into) * (outer[slot].into() / distance)
+            }
+            _ => direct,
         }
-        let [i, j] = [slot, slots + slot].map(|at| pairs[at].into() as usize);
-        if i.max(j) >= positions.len() {
-            return None;
-        }
-        if i != j {
-            positions[i] = positions[i] - gradient;
-            positions[j] = positions[j] + gradient;
-        }
-        if let Some(shifts) = shifts.filter(|_| !cell_rows.is_empty()) {
-            let cell = cell_rows.chunks_exact_mut(3).nth(batch.map_or(0, |b| b[i] as usize))?;
-            for (row, times) in cell.iter_mut().zip(shifts[slot].0).filter(|&(_, s)| s != 0) {
-                *row = *row + gradient * f64::from(times);
+    }
+
+    /// `None` when an index is out of range.
+    fn add(
+        &self,
+        slots: Range<usize>,
+        positions: &mut [Vec3],
+        cell_rows: &mut [Vec3],
+    ) -> Option<()> {
+        for slot in slots {
+            let Slot { i, j, cell, shift } = self.at.slots.get(slot)?;
+            let gradient = self.of_slot(slot);
+            if i != j {
+                positions[i] = positions[i] - gradient;
+                positions[j] = positions[j] + gradient;
+            }
+            if let Some(shift) = shift {
+                for (row, times) in cell_rows[3 * cell..].iter_mut().zip(shift.0) {
+                    *row = *row + gradient * times;
+                }
             }
         }
+        Some(())
     }
-    Some(())
 }

@@ -1,5 +1,6 @@
 //! The search and its backward on a GPU, and the driver objects that a status needs.
 
+mod derivatives;
 mod found;
 mod gpu;
 mod job;
@@ -9,10 +10,10 @@ mod pullback;
 mod search;
 mod stream;
 
+pub(crate) use derivatives::{measure, pull_back, push_forward};
 pub(crate) use found::{reverse_slots, system_offsets};
 pub(crate) use gpu::{Gpu, driver_is_present};
 pub(crate) use pinned::PinnedFlag;
 pub(crate) use pool::pinned_bytes;
-pub(crate) use pullback::pull_back;
 pub(crate) use search::{describe_bins, publish, search_exact, search_padded};
 pub(crate) use stream::{Capture, Queue, Stream};

@@ -1,82 +1,67 @@
-//! Queues the first backward on torch's current stream.
+//! The first backward under the deterministic switch. The kernel's atomics add in any order, while
+//! `index_add` then sorts first.
 
 use tch::{Kind, Tensor};
 
-use super::job::address;
-use super::stream::Queue;
 use crate::base::{Report, Result};
-use crate::ffi::kernels;
-use crate::request::CheckedPullback;
-use crate::torch::is_deterministic;
+use crate::request::Pullback;
 
-/// The gradients of the positions and of the cells.
-pub(crate) fn pull_back(
-    checked: &CheckedPullback,
-    &Queue { stream, .. }: &Queue,
-) -> Result<(Tensor, Tensor)> {
-    if is_deterministic() && checked.slots > 0 {
-        return pull_back_repeatably(checked);
+/// For at least one slot and one atom.
+pub(super) fn pull_back_repeatably(job: &Pullback) -> Result<(Tensor, Tensor)> {
+    let (at, list) = (&job.at, &job.at.list);
+    let (atoms, systems, form) = (list.atoms as i64, list.cells as i64, (list.kind, list.device));
+    let gradient = slot_gradients(job)?;
+    let (mut failed, mut counted) = (None, None);
+    if let Some(status) = &at.status {
+        let slots = Tensor::f_arange(list.slots as i64, (Kind::Int64, list.device))?;
+        counted = Some(slots.f_lt_tensor(&status.f_select(0, Report::COUNT_WORD)?)?);
+        failed = Some(status.f_select(0, 0)?.f_ne(0)?);
     }
-    let (job, form) = (&checked.job, (checked.kind, checked.device));
-    let positions = Tensor::f_zeros([job.atoms, 4], form)?;
-    let cells = Tensor::f_zeros([job.cells, 3, 3], form)?;
-    let arguments = kernels::Pullback {
-        grad_deltas: address(job.grad_deltas.as_ref()),
-        grad_distances: address(job.grad_distances.as_ref()),
-        pairs: job.pairs.data_ptr(),
-        deltas: job.deltas.data_ptr(),
-        distances: job.distances.data_ptr(),
-        shifts: address(job.shifts.as_ref()),
-        batch: address(job.batch.as_ref()),
-        status: job.status.data_ptr().cast(),
-        grad_positions: positions.data_ptr(),
-        grad_cells: cells.data_ptr(),
-        stream: stream.handle,
-        slots: checked.slots as i64,
-        atoms: job.atoms as i32,
-        cells: job.cells as i32,
-        multiprocessors: stream.gpu.multiprocessors,
-        f64: checked.kind == Kind::Double,
-        index64: checked.index_kind == Kind::Int64,
+    let if_counted = |chosen: Tensor| match &counted {
+        Some(counted) => chosen.f_logical_and(counted),
+        None => Ok(chosen),
     };
-    // SAFETY: checking gave every tensor the size and type stated, and the kernel checks indices.
-    stream.gpu.launch(|| unsafe { kernels::tchn_pullback(&arguments) })?;
-    Ok((positions.f_narrow_copy(1, 0, 3)?, cells))
+    let only = |chosen: Tensor| {
+        gradient.f_masked_fill(&if_counted(chosen)?.f_logical_not()?.f_unsqueeze(1)?, 0)
+    };
+    let mut in_range = |indices: Tensor, end: i64| -> Result<Tensor> {
+        let clamped = indices.f_clamp(0, end - 1)?;
+        let any = if_counted(clamped.f_ne_tensor(&indices)?)?.f_any()?;
+        failed = Some(failed.as_ref().unwrap_or(&any).f_logical_or(&any)?);
+        Ok(clamped)
+    };
+
+    let pairs = in_range(list.pairs.f_to_kind(Kind::Int64)?, atoms)?;
+    let (i, j) = (pairs.f_select(0, 0)?, pairs.f_select(0, 1)?);
+    let moving = only(i.f_ne_tensor(&j)?)?;
+    let positions = Tensor::f_zeros([atoms, 3], form)?.f_index_add(0, &j, &moving)?;
+    let positions = positions.f_index_add(0, &i, &moving.f_neg()?)?;
+    let mut cells = Tensor::f_zeros([systems, 3, 3], form)?;
+    if let Some(shifts) = &list.shifts {
+        let shifted = only(shifts.f_ne(0)?.f_any_dim(1, false)?)?;
+        let terms = shifts.f_to_kind(list.kind)?.f_unsqueeze(2)?.f_mul(&shifted.f_unsqueeze(1)?)?;
+        match &list.batch {
+            Some(batch) => {
+                let own = in_range(batch.f_index_select(0, &i)?, systems)?;
+                cells = cells.f_index_add(0, &own, &terms)?;
+            }
+            None => cells.f_select(0, 0)?.f_copy_(&terms.f_sum_dim_intlist(0, false, None)?)?,
+        }
+    }
+    let poison = |sums: Tensor| match &failed {
+        Some(failed) => sums.f_masked_fill(failed, f64::NAN),
+        None => Ok(sums),
+    };
+    Ok((poison(positions)?, poison(cells)?))
 }
 
-/// The kernel's atomics add in any order. Under the deterministic switch, `index_add` sorts first.
-fn pull_back_repeatably(checked: &CheckedPullback) -> Result<(Tensor, Tensor)> {
-    let (job, form) = (&checked.job, (checked.kind, checked.device));
+fn slot_gradients(job: &Pullback) -> Result<Tensor> {
+    let (deltas, distances) = (&job.at.deltas, &job.at.distances);
     let mut gradient =
-        job.grad_deltas.as_ref().map_or_else(|| job.deltas.f_zeros_like(), Tensor::f_detach)?;
+        job.grad_deltas.as_ref().map_or_else(|| deltas.f_zeros_like(), Tensor::f_detach)?;
     if let Some(outer) = &job.grad_distances {
-        let per_length = outer.f_div(&job.distances)?.f_masked_fill(&job.distances.f_eq(0)?, 0)?;
-        gradient = gradient.f_add(&job.deltas.f_mul(&per_length.f_unsqueeze(1)?)?)?;
+        let per_length = outer.f_div(distances)?.f_masked_fill(&distances.f_eq(0)?, 0)?;
+        gradient = gradient.f_add(&deltas.f_mul(&per_length.f_unsqueeze(1)?)?)?;
     }
-    let slots = Tensor::f_arange(checked.slots as i64, (Kind::Int64, checked.device))?;
-    let past_count = slots.f_ge_tensor(&job.status.f_select(0, Report::COUNT_WORD)?)?;
-    let pairs = job.pairs.f_to_kind(Kind::Int64)?.f_clamp(0, job.atoms - 1)?;
-    let (i, j) = (pairs.f_select(0, 0)?, pairs.f_select(0, 1)?);
-    let unless = |skipped: &Tensor| {
-        gradient.f_masked_fill(&skipped.f_logical_or(&past_count)?.f_unsqueeze(1)?, 0)
-    };
-
-    let moving = unless(&i.f_eq_tensor(&j)?)?;
-    let positions = Tensor::f_zeros([job.atoms, 3], form)?.f_index_add(0, &j, &moving)?;
-    let positions = positions.f_index_add(0, &i, &moving.f_neg()?)?;
-    let mut cells = Tensor::f_zeros([job.cells, 3, 3], form)?;
-    if let Some(shifts) = job.shifts.as_ref().filter(|_| job.cells > 0) {
-        let shifted = unless(&shifts.f_eq(0)?.f_all_dim(1, false)?)?;
-        let terms = shifts.f_unsqueeze(2)?.f_mul(&shifted.f_unsqueeze(1)?)?;
-        cells = match &job.batch {
-            Some(batch) => cells.f_index_add(
-                0,
-                &batch.f_index_select(0, &i)?.f_clamp(0, job.cells - 1)?,
-                &terms,
-            )?,
-            None => cells.f_add(&terms.f_sum_dim_intlist(0, true, None)?)?,
-        };
-    }
-    let failed = job.status.f_select(0, 0)?.f_ne(0)?;
-    Ok((positions.f_masked_fill(&failed, f64::NAN)?, cells.f_masked_fill(&failed, f64::NAN)?))
+    Ok(gradient.f_masked_fill(&distances.f_isnan()?.f_unsqueeze(1)?, f64::NAN)?)
 }

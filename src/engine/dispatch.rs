@@ -5,7 +5,7 @@ use tch::{Kind, Tensor};
 use crate::base::{Error, Report, Result};
 use crate::cuda::{self, Queue};
 use crate::layout::{BinTables, CellOutputs, Frame, Outputs};
-use crate::request::{Format, KeptBins, Options, Pullback, Request, System};
+use crate::request::{Format, KeptBins, Options, Request, System};
 use crate::status::{NeighborStatus, warn_of_unread};
 use crate::{cpu, ffi};
 
@@ -59,13 +59,4 @@ pub(crate) fn cell_list(system: &System, cutoff: f64) -> Result<(CellOutputs, Ne
         }
     };
     Ok((tables.into_cells(&request)?, status))
-}
-
-/// The gradients of the positions and of the cells.
-pub(crate) fn pull_back(job: &Pullback<&Tensor>) -> Result<(Tensor, Tensor)> {
-    let checked = job.check()?;
-    match Queue::on(checked.device)? {
-        Some(queue) => cuda::pull_back(&checked, &queue),
-        None => cpu::pull_back(&checked),
-    }
 }

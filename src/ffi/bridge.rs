@@ -43,7 +43,9 @@ pub(crate) enum Derivative {
     Constant,
     Search,
     Checked,
+    PairVectors,
     PairGradients,
+    PairTangents,
 }
 
 /// `serve` runs a `kernel`, and hands each result to `tchn_reply`. The other two are the kernels of

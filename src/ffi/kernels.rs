@@ -107,32 +107,6 @@ pub(crate) struct Search {
     pub overlap_launches: bool,
 }
 
-#[repr(C)]
-pub(crate) struct Pullback {
-    /// Either of these two may be null.
-    pub grad_deltas: *const c_void,
-    pub grad_distances: *const c_void,
-    pub pairs: *const c_void,
-    pub deltas: *const c_void,
-    pub distances: *const c_void,
-    /// Null unless `grad_cells` is wanted.
-    pub shifts: *const i32,
-    /// Null when one cell serves all.
-    pub batch: *const i64,
-    pub status: *const Report,
-    /// `[atoms, 4]`, zeroed: a fourth column allows one vector atomic.
-    pub grad_positions: *mut c_void,
-    /// `[cells, 3, 3]`, zeroed.
-    pub grad_cells: *mut c_void,
-    pub stream: *mut c_void,
-    pub slots: i64,
-    pub atoms: i32,
-    pub cells: i32,
-    pub multiprocessors: i32,
-    pub f64: bool,
-    pub index64: bool,
-}
-
 /// A list that a search has returned. Its values may be anything.
 #[repr(C)]
 pub(crate) struct Found {
@@ -148,7 +122,6 @@ pub(crate) struct Found {
 cuda_functions! {
     pub fn tchn_scratch_bytes(input: &Input, capacity: i64) -> i64;
     pub fn tchn_search(search: &Search) -> i32;
-    pub fn tchn_pullback(pullback: &Pullback) -> i32;
     pub fn tchn_publish(status: *const Report, flag: *mut Flag, stream: *mut c_void) -> i32;
     pub fn tchn_reverse(found: &Found, starts: *mut i64, bucket_bits: i32, reverse: *mut i64) -> i32;
     pub fn tchn_system_offsets(

@@ -23,6 +23,7 @@ macro_rules! cuda_functions {
 mod algorithm;
 pub(crate) mod bridge;
 mod declared;
+pub(crate) mod derivatives;
 pub(crate) mod kernels;
 #[allow(dead_code, reason = "C++ reads them")]
 mod places;

@@ -8,5 +8,5 @@ mod vector;
 
 pub(crate) use bins::{Bin, Mesh, Place};
 pub(crate) use lattice::Grid;
-pub(crate) use pair::{Real, is_minimum_image, pair_delta, squared_threshold};
+pub(crate) use pair::{Real, is_minimum_image, pair_delta, shifted_delta, squared_threshold};
 pub(crate) use vector::{Shift, Vec3};

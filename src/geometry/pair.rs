@@ -61,7 +61,18 @@ pub(crate) fn pair_delta<T: Real>(
     if shift == Shift::ZERO {
         return to - from;
     }
-    ((to.map(T::into) - from.map(T::into)) + shift.unpack().map(f64::from).times(cell)).map(T::of)
+    shifted_delta(from, to, shift.unpack().map(f64::from), cell)
+}
+
+/// For a shift that is not zero.
+#[inline(always)]
+pub(crate) fn shifted_delta<T: Real>(
+    from: Vec3<T>,
+    to: Vec3<T>,
+    shift: Vec3,
+    cell: &[Vec3; 3],
+) -> Vec3<T> {
+    ((to.map(T::into) - from.map(T::into)) + shift.times(cell)).map(T::of)
 }
 
 /// The least square whose rounded root is not below `distance`. Comparing squares with it gives

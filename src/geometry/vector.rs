@@ -31,11 +31,6 @@ impl Vec3 {
     pub const AXES: [Self; 3] =
         [Self([1.0, 0.0, 0.0]), Self([0.0, 1.0, 0.0]), Self([0.0, 0.0, 1.0])];
 
-    pub fn flatten(rows: &[Self]) -> &[f64] {
-        // SAFETY: a `Vec3` is transparent over three floats.
-        unsafe { std::slice::from_raw_parts(rows.as_ptr().cast(), 3 * rows.len()) }
-    }
-
     pub fn cross(self, other: Self) -> Self {
         let ([x, y, z], [u, v, w]) = (self.0, other.0);
         Self([y * w - z * v, z * u - x * w, x * v - y * u])

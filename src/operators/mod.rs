@@ -3,6 +3,7 @@
 mod attach;
 mod bridge;
 mod declared;
+mod derivatives;
 mod failure;
 mod lists;
 mod nnpops;

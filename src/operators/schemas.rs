@@ -7,7 +7,7 @@ use once_cell::sync::OnceCell;
 
 use super::declared::SHARED;
 use super::values::{Arguments, Kernel, Reply};
-use super::{bridge, failure, lists, nnpops, search, statuses};
+use super::{bridge, derivatives, failure, lists, nnpops, search, statuses};
 use crate::base::Result;
 use crate::ffi::bridge::Derivative::{self, *};
 use crate::{diagnose, ffi};
@@ -55,11 +55,22 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
     ),
     ("checked(Tensor value, Tensor status) -> Tensor", statuses::checked, Checked),
     (
-        "pair_gradients(Tensor? grad_deltas, Tensor? grad_distances, Tensor pairs, Tensor deltas, \
-         Tensor distances, Tensor status, Tensor? shifts, Tensor? batch, SymInt atoms, \
-         SymInt cells) -> (Tensor, Tensor)",
-        search::pair_gradients,
+        "pair_vectors(Tensor positions, Tensor pairs, Tensor? shifts=None, Tensor? cell=None, \
+         Tensor? batch=None) -> (Tensor deltas, Tensor distances)",
+        derivatives::pair_vectors,
+        PairVectors,
+    ),
+    (
+        "pair_gradients(Tensor? grad_deltas, Tensor? grad_distances, POINT, SymInt cells) -> \
+         (Tensor, Tensor)",
+        derivatives::pair_gradients,
         PairGradients,
+    ),
+    (
+        "pair_tangents(Tensor? tangent_positions, Tensor? tangent_cells, Tensor? grad_distances, \
+         POINT, int wanted) -> Tensor[]",
+        derivatives::pair_tangents,
+        PairTangents,
     ),
     ("nnpops_pairs(NNPOPS", nnpops::get_neighbor_pairs, Composite),
     ("_status_check(Tensor status) -> bool", statuses::check, Composite),
@@ -85,7 +96,10 @@ fn define(space: &str, &(schema, kernel, derivative): &(&str, Kernel, Derivative
     const NNPOPS: &str = "Tensor positions, Scalar cutoff, Scalar max_num_neighbors, \
         Tensor box_vectors, bool checkErrors) -> (Tensor neighbors, Tensor deltas, \
         Tensor distances, Tensor num_pairs)";
+    const POINT: &str = "Tensor pairs, Tensor deltas, Tensor distances, Tensor status, \
+        Tensor? shifts, Tensor? batch, SymInt atoms";
     let whole = schema
+        .replace("POINT", POINT)
         .replace("SHARED", &SHARED.join(", "))
         .replace("SYSTEM", &SHARED[..4].join(", "))
         .replace("LIST", "__torch__.torch.classes.tch_neighbors.ListState state")

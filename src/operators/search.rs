@@ -7,7 +7,7 @@ use super::values::{Arguments, Reply};
 use crate::base::Result;
 use crate::engine;
 use crate::layout::Outputs;
-use crate::request::{Format, Options, Pullback, Request, System};
+use crate::request::{Format, Options, Request, System};
 use crate::status::NeighborStatus;
 
 /// The shared arguments follow the `leading` ones, which start with the positions and the cutoff.
@@ -82,21 +82,4 @@ pub(super) fn system_offsets(arguments: Arguments, reply: &mut Reply) -> Result<
 pub(super) fn reverse_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
     let (pairs, status) = (arguments.required(0, "pairs")?, arguments.required(1, "status")?);
     engine::reverse_slots(pairs, status).map(|slots| reply.tensors([&slots]))
-}
-
-pub(super) fn pair_gradients(arguments: Arguments, reply: &mut Reply) -> Result<()> {
-    let (positions, cells) = engine::pull_back(&Pullback {
-        grad_deltas: arguments.tensor(0),
-        grad_distances: arguments.tensor(1),
-        pairs: arguments.required(2, "pairs")?,
-        deltas: arguments.required(3, "deltas")?,
-        distances: arguments.required(4, "distances")?,
-        status: arguments.required(5, "status")?,
-        shifts: arguments.tensor(6),
-        batch: arguments.tensor(7),
-        atoms: arguments.int(8).unwrap_or(-1),
-        cells: arguments.int(9).unwrap_or(-1),
-    })?;
-    reply.tensors([&positions, &cells]);
-    Ok(())
 }

@@ -69,6 +69,16 @@ impl<'a> Argument<'a> {
         kind.ok_or_else(|| self.wrong_dtype("int64 or int32"))
     }
 
+    /// The type to read integers or floats as, which holds their values exactly.
+    pub fn number_kind(&self) -> Result<Kind> {
+        const INT8_AND_INT16: [i32; 2] = [1, 2];
+        if INT8_AND_INT16.contains(&self.layout.scalar_type) {
+            return Ok(Kind::Int);
+        }
+        let kind = self.index_kind().or_else(|_| self.float_kind());
+        kind.map_err(|_| self.wrong_dtype("signed integers or floats"))
+    }
+
     pub fn require_bool(&self) -> Result<()> {
         if self.kind() == Some(Kind::Bool) { Ok(()) } else { Err(self.wrong_dtype("bool")) }
     }
@@ -108,8 +118,13 @@ impl<'a> Argument<'a> {
         } else {
             _ = self.index_kind()?
         }
+        self.beside(device, &[atoms], kind)
+    }
+
+    /// The plain values of a tensor that has to be on `device` and of that shape.
+    pub fn beside(&self, device: Device, shape: &[i64], kind: Kind) -> Result<Tensor> {
         self.require_device(device)?;
-        self.require_shape(&[atoms])?;
+        self.require_shape(shape)?;
         self.plain(kind)
     }
 
