@@ -32,7 +32,7 @@ mod api;
 
 pub use api::{
     CellList, CudaGraph, CudaStream, Guarded, MatrixOutputs, NeighborList, NeighborMatrix,
-    NeighborPairs, StreamGuard, cell_list, neighbor_matrix, neighbor_pairs,
+    NeighborPairs, StreamGuard, cell_list, neighbor_matrix, neighbor_pairs, pair_vectors,
 };
 pub use base::{Error, GpuProblem, Limit, Result};
 pub use diagnose::{ChosenDevice, DeviceChoice, Diagnosis, choose_device, diagnose};

@@ -35,6 +35,8 @@ enum class Derivative : uint8_t {
   Composite,
   /// Its results are integers.
   Constant,
+  /// It reads or changes the library's state, out of every tracer's sight.
+  Hidden,
   Search,
   Checked,
   PairVectors,
@@ -179,6 +181,24 @@ struct Callbacks {
   const void *count_rebuilds;
 };
 
+/// Each thread numbers the autograd nodes that it makes, in order.
+struct NodeName {
+  uint64_t thread;
+  uint64_t number;
+};
+
+/// Where autograd is on this thread.
+struct Moment {
+  /// The next node that this thread will make.
+  NodeName next;
+  /// The node that is running, in a backward pass.
+  NodeName running;
+  /// Which backward pass this is, or -1.
+  int32_t backward_pass;
+  /// Whether saved tensors go through hooks, as in a checkpoint that is not reentrant.
+  bool has_hooks;
+};
+
 /// Unless `strided` is set, nothing else is.
 struct Description {
   int64_t sizes[3];
@@ -208,15 +228,25 @@ extern Thrown tchn_define(const char *space,
 
 extern void tchn_reply(void *reply, const Value *result);
 
-/// For Rust callers, who search without the dispatcher. `deltas` and `distances` are replaced.
+/// Gives every argument of an operator that returns a list, and takes the `wanted` first.
+extern Thrown tchn_call(const char *name,
+                        const Value *arguments,
+                        size_t count,
+                        at::Tensor *const *results,
+                        size_t wanted);
+
+/// For Rust callers, who go past the dispatcher. The cell, batch, status and shifts may be null.
 extern Thrown tchn_attach(const at::Tensor *positions,
                           const at::Tensor *cell,
                           const at::Tensor *batch,
                           const at::Tensor *pairs,
-                          at::Tensor *deltas,
-                          at::Tensor *distances,
+                          const at::Tensor *deltas,
+                          const at::Tensor *distances,
                           const at::Tensor *status,
                           const at::Tensor *shifts);
+
+/// This one is in `autograd.cpp`.
+extern void tchn_autograd_moment(Moment *moment);
 
 extern Thrown tchn_describe(const at::Tensor *tensor, Description *description);
 

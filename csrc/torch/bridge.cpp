@@ -76,6 +76,36 @@ Value lend(const IValue& value) {
     return value.isObject() ? Value::List(value.toCustomClass<ListState>()->list) : Value::Absent();
 }
 
+IValue own(const Value& value) {
+    if (value.IsTensor())
+        return *value.tensor._0;
+    if (value.IsBool())
+        return value.bool_._0;
+    if (value.IsInt())
+        return value.int_._0;
+    if (value.IsFloat())
+        return value.float_._0;
+    if (value.IsText())
+        return std::string(reinterpret_cast<const char*>(value.text._0), value.text._1);
+    return {};
+}
+
+// No tracer or mode sees the operator. Only if it takes a tensor does torch.func, which unwraps it.
+void hide(torch::Library& library, const c10::FunctionSchema& schema) {
+    using Key = c10::DispatchKey;
+    std::vector<Key> keys = {Key::Python, Key::PreDispatch};
+    const auto is_tensor = [](const c10::Argument& argument) {
+        return argument.type()->kind() == c10::TypeKind::TensorType;
+    };
+    if (std::ranges::none_of(schema.arguments(), is_tensor)) {
+        keys.push_back(Key::FuncTorchDynamicLayerFrontMode);
+        keys.push_back(Key::FuncTorchDynamicLayerBackMode);
+    }
+    for (const Key key : keys)
+        library.impl(schema.name().c_str(),
+                     torch::dispatch(key, torch::CppFunction::makeFallthrough()));
+}
+
 struct Kernel : c10::OperatorKernel {
     const void* kernel;
 
@@ -139,23 +169,29 @@ Thrown tchn_define(const char* space, const char* text, const void* kernel, Deri
                                            std::move(function)));
         library.impl(
             name, torch::dispatch(c10::DispatchKey::Autograd, autograd_kernel(derivative, schema)));
+        if (derivative == Derivative::Hidden)
+            hide(library, schema);
     });
 }
 
 void tchn_reply(void* target, const Value* result) {
     Reply& reply = *static_cast<Reply*>(target);
-    if (result->IsTensor()) {
-        reply.results.emplace_back(*result->tensor._0);
-    } else if (result->IsBool()) {
-        reply.results.emplace_back(result->bool_._0);
-    } else if (result->IsInt()) {
-        reply.results.emplace_back(result->int_._0);
-    } else if (result->IsText()) {
-        const auto* text = reinterpret_cast<const char*>(result->text._0);
-        reply.results.emplace_back(std::string(text, result->text._1));
-    } else if (result->IsList()) {
+    if (result->IsList())
         reply.list = result->list._0;
-    }
+    else
+        reply.results.push_back(own(*result));
+}
+
+Thrown tchn_call(const char* name, const Value* arguments, size_t count, at::Tensor* const* results,
+                 size_t wanted) {
+    return guarded([&] {
+        torch::jit::Stack stack;
+        std::transform(arguments, arguments + count, std::back_inserter(stack), own);
+        c10::Dispatcher::singleton().findSchemaOrThrow(name, "").callBoxed(stack);
+        const std::vector<at::Tensor> list = stack.back().toTensorVector();
+        for (size_t place = 0; place < wanted; ++place)
+            *results[place] = list.at(place);
+    });
 }
 
 } // namespace tchn

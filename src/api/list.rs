@@ -79,8 +79,7 @@ impl NeighborList {
             let result = step(&outputs);
             match status.check() {
                 Ok(()) => return result,
-                Err(Error::TooManyPairs { .. })
-                    if !self.state.planner(|planner| planner.frozen) => {}
+                Err(Error::TooManyPairs { .. }) if self.state.may_grow() => {}
                 Err(error) => return Err(error.into()),
             }
         }

@@ -7,6 +7,7 @@ mod list;
 mod matrix;
 mod pairs;
 mod streams;
+mod vectors;
 
 pub use cells::{CellList, cell_list};
 pub use graph::CudaGraph;
@@ -15,3 +16,4 @@ pub use list::NeighborList;
 pub use matrix::{MatrixOutputs, NeighborMatrix, neighbor_matrix};
 pub use pairs::{NeighborPairs, neighbor_pairs};
 pub use streams::{CudaStream, StreamGuard};
+pub use vectors::pair_vectors;

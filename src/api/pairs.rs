@@ -5,7 +5,7 @@ use tch::Tensor;
 use super::guarded::Guarded;
 use crate::base::{Error, Result};
 use crate::layout::Outputs;
-use crate::request::{Options, Request, System};
+use crate::request::{Indices, Options, Request, System};
 use crate::status::NeighborStatus;
 use crate::{engine, operators};
 
@@ -44,8 +44,9 @@ impl NeighborPairs {
         (mut outputs, status): (Outputs, NeighborStatus),
     ) -> Result<Self> {
         if request.positions_want_gradient || request.cell_wants_gradient {
-            operators::register()?;
-            operators::attach(system, &mut outputs)?;
+            let Outputs { pairs, deltas, distances, status, shifts, .. } = &outputs;
+            let indices = Indices { pairs, shifts: shifts.as_ref(), batch: system.batch };
+            operators::attach(system, indices, (deltas, distances), Some(status))?;
         }
         outputs.keep_only_asked(request);
         Ok(Self::new(outputs, status))

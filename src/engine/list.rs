@@ -4,11 +4,13 @@ use std::sync::MutexGuard;
 
 use super::capacity::Planner;
 use super::dispatch;
+use super::history::History;
 use crate::base::{Error, PerProcess, Result};
 use crate::cuda::Queue;
 use crate::layout::Outputs;
 use crate::request::{Format, KeptBins, Request};
 use crate::status::{NeighborStatus, warn_of_unread};
+use crate::torch::autograd_moment;
 
 /// Any thread may use it, and so may a forked child.
 #[derive(Debug)]
@@ -20,6 +22,7 @@ pub(crate) struct List {
 #[derive(Debug)]
 struct Memory {
     planner: Planner,
+    history: History,
     /// Set when there is a skin.
     kept: Option<KeptBins>,
     searches: usize,
@@ -40,6 +43,7 @@ impl List {
     fn memory(&self) -> MutexGuard<'_, Memory> {
         self.memory.lock(|parents| Memory {
             planner: parents.map(|memory| memory.planner.without_calls()).unwrap_or_default(),
+            history: History::default(),
             kept: (self.skin > 0.0).then(|| KeptBins::new(self.skin)),
             searches: 0,
         })
@@ -52,6 +56,24 @@ impl List {
     pub fn rebuilds(&self) -> Result<usize> {
         let memory = self.memory();
         memory.kept.as_ref().map_or(Ok(memory.searches), KeptBins::rebuilds)
+    }
+
+    /// Whether a call that has just overflowed is worth repeating.
+    pub fn may_grow(&self) -> bool {
+        let (memory, now) = (self.memory(), autograd_moment());
+        if now.is_backward() { memory.history.replays_growth(now) } else { !memory.planner.frozen }
+    }
+
+    /// Says that the next call is in the same checkpoint as the last.
+    pub fn continue_checkpoint(&self) {
+        self.memory().history.continues = true;
+    }
+
+    /// Learns also from a search that the caller made beside the list, at its capacity.
+    pub fn follow(&self, status: &NeighborStatus, atoms: usize, captured: bool) {
+        if !autograd_moment().is_backward() {
+            self.planner(|planner| planner.record(status, atoms, captured));
+        }
     }
 
     /// Sets the request's size and format, and searches.
@@ -67,6 +89,13 @@ impl List {
 
 impl Memory {
     fn search(&mut self, request: &mut Request) -> Result<(Outputs, NeighborStatus)> {
+        let now = autograd_moment();
+        if now.is_backward()
+            && let Some(size) = self.history.replay(now).or(self.planner.capacity())
+        {
+            request.size = Some(size);
+            return dispatch::search_quietly(request, self.kept.as_mut());
+        }
         let capturing = Queue::is_capturing(request.device)?;
         if !capturing {
             self.planner.collect()?;
@@ -80,6 +109,7 @@ impl Memory {
             other => other?,
         };
         self.searches += 1;
+        self.history.record(now, request.size.unwrap_or(0));
         self.planner.record(&status, request.atoms, capturing);
         Ok((outputs, status))
     }

@@ -3,6 +3,7 @@
 mod capacity;
 mod derivatives;
 mod dispatch;
+mod history;
 mod list;
 mod offsets;
 mod reverse;

@@ -41,6 +41,8 @@ pub(crate) enum Derivative {
     Composite,
     /// Its results are integers.
     Constant,
+    /// It reads or changes the library's state, out of every tracer's sight.
+    Hidden,
     Search,
     Checked,
     PairVectors,
@@ -75,14 +77,22 @@ unsafe extern "C" {
         waits: bool,
     ) -> Thrown;
     pub fn tchn_reply(reply: *mut c_void, result: &Value);
-    /// For Rust callers, who search without the dispatcher. `deltas` and `distances` are replaced.
+    /// Gives every argument of an operator that returns a list, and takes the `wanted` first.
+    pub fn tchn_call(
+        name: *const c_char,
+        arguments: *const Value,
+        count: usize,
+        results: *const *mut C_tensor,
+        wanted: usize,
+    ) -> Thrown;
+    /// For Rust callers, who go past the dispatcher. The cell, batch, status and shifts may be null.
     pub fn tchn_attach(
         positions: *const C_tensor,
         cell: *const C_tensor,
         batch: *const C_tensor,
         pairs: *const C_tensor,
-        deltas: *mut C_tensor,
-        distances: *mut C_tensor,
+        deltas: *const C_tensor,
+        distances: *const C_tensor,
         status: *const C_tensor,
         shifts: *const C_tensor,
     ) -> Thrown;

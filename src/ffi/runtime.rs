@@ -22,7 +22,31 @@ pub(crate) struct Description {
     pub wants_gradient: bool,
 }
 
+/// Each thread numbers the autograd nodes that it makes, in order.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct NodeName {
+    pub thread: u64,
+    pub number: u64,
+}
+
+/// Where autograd is on this thread.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Moment {
+    /// The next node that this thread will make.
+    pub next: NodeName,
+    /// The node that is running, in a backward pass.
+    pub running: NodeName,
+    /// Which backward pass this is, or -1.
+    pub backward_pass: i32,
+    /// Whether saved tensors go through hooks, as in a checkpoint that is not reentrant.
+    pub has_hooks: bool,
+}
+
 unsafe extern "C" {
+    /// This one is in `autograd.cpp`.
+    pub safe fn tchn_autograd_moment(moment: &mut Moment);
     pub fn tchn_describe(tensor: *const C_tensor, description: &mut Description) -> Thrown;
     pub safe fn tchn_scalar_type_name(scalar_type: i32) -> *const c_char;
     pub safe fn tchn_deterministic() -> bool;

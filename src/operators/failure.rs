@@ -12,6 +12,12 @@ pub(super) fn record(error: Error) {
     let _ = LAST_ERROR.try_with(|last| last.set(Some(error)));
 }
 
+/// The error of ours that lies behind an exception's text, if there is one.
+pub(super) fn typed(thrown: Error) -> Error {
+    let text = thrown.to_string();
+    LAST_ERROR.take().filter(|last| text.contains(&last.to_string())).unwrap_or(thrown)
+}
+
 /// The `kind`, `message` and fields of this thread's last error, if Python has a class for it.
 pub(super) fn take(_: Arguments, reply: &mut Reply) -> Result<()> {
     let Some(error) = LAST_ERROR.take() else { return Ok(()) };

@@ -3,7 +3,9 @@
 use super::values::{Arguments, Reply};
 use crate::base::limits::MAX_PAIRS;
 use crate::base::{Error, Result};
+use crate::cuda::Queue;
 use crate::engine::List;
+use crate::status::NeighborStatus;
 
 /// Takes the skin, and a capacity to start with.
 pub(super) fn new(arguments: Arguments, reply: &mut Reply) -> Result<()> {
@@ -36,8 +38,20 @@ pub(super) fn freeze(arguments: Arguments, _: &mut Reply) -> Result<()> {
         .map(|list| list.planner(|planner| planner.set_frozen(arguments.bool(1) == Some(true))))
 }
 
-pub(super) fn frozen(arguments: Arguments, reply: &mut Reply) -> Result<()> {
-    arguments.list(0).map(|list| reply.bool(list.planner(|planner| planner.frozen)))
+pub(super) fn may_grow(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    arguments.list(0).map(|list| reply.bool(list.may_grow()))
+}
+
+pub(super) fn continue_checkpoint(arguments: Arguments, _: &mut Reply) -> Result<()> {
+    arguments.list(0).map(List::continue_checkpoint)
+}
+
+/// Takes a search's status, and its number of atoms.
+pub(super) fn follow(arguments: Arguments, _: &mut Reply) -> Result<()> {
+    let (tensor, atoms) = (arguments.required(1, "status")?, arguments.count(2, "atoms")?);
+    let (status, captured) =
+        (NeighborStatus::watch(tensor)?, Queue::is_capturing(tensor.device())?);
+    arguments.list(0).map(|list| list.follow(&status, atoms.unwrap_or(0), captured))
 }
 
 pub(super) fn rebuilds(arguments: Arguments, reply: &mut Reply) -> Result<()> {

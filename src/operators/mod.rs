@@ -2,6 +2,7 @@
 
 mod attach;
 mod bridge;
+mod call;
 mod declared;
 mod derivatives;
 mod failure;

@@ -2,12 +2,13 @@
 
 use tch::{Device, Kind, Scalar, Tensor};
 
-use super::attach::attach;
+use super::call::call;
 use super::values::{Arguments, Reply};
 use crate::base::limits::MAX_ATOMS;
 use crate::base::{Error, Report, Result};
 use crate::cuda::Queue;
 use crate::engine;
+use crate::ffi::bridge::Value;
 use crate::layout::Outputs;
 use crate::request::{Argument, Format, Options, Request, System};
 use crate::torch::is_deterministic;
@@ -20,18 +21,48 @@ const WIDENING: f64 = 1.0 + 1.0 / 1024.0;
 pub(super) fn get_neighbor_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
     let (positions, box_vectors) =
         (arguments.required(0, "positions")?, arguments.required(3, "box_vectors")?);
-    let (cutoff, max_num_pairs) =
-        (arguments.float(1).unwrap_or(0.0), arguments.int(2).unwrap_or(0));
-    let check_errors = arguments.bool(4) == Some(true);
+    let max_num_pairs = arguments.int(2).unwrap_or(0);
+    let values = [
+        Value::Tensor(positions.as_ptr()),
+        Value::Float(arguments.float(1).unwrap_or(0.0)),
+        Value::Int(max_num_pairs),
+        Value::Bool(arguments.bool(4) == Some(true)),
+        Value::Tensor(box_vectors.as_ptr()),
+        Value::Absent,
+        Value::Bool(false),
+    ];
+    // SAFETY: that is the operator's schema, and the tensors outlive this call.
+    let [pairs, deltas, distances, status] =
+        unsafe { call(c"tch_neighbors::nnpops_search", &values) }?;
+    let slots = slots_for(positions.size()[0], max_num_pairs)?;
+    let count = status.f_select(0, Report::COUNT_WORD)?;
+    let found = status.f_narrow(0, Report::REQUIRED_WORD, 1)?;
+    let found = found.f_clamp_max(i64::from(i32::MAX))?.f_to_kind(Kind::Int)?;
+    let arranged = arrange([&pairs, &deltas, &distances], &count, slots, max_num_pairs == -1)?;
+    reply.tensors(arranged.iter().chain([&found]));
+    Ok(())
+}
+
+fn slots_for(atoms: i64, max_num_pairs: i64) -> Result<i64> {
+    match max_num_pairs {
+        -1 => Ok(atoms.saturating_mul(atoms - 1) / 2),
+        slots @ 1.. => Ok(slots),
+        other => Err(Error::argument("max_num_neighbors", "a positive number or -1", other)),
+    }
+}
+
+/// Their pairs and their rounding, with the results of our own searches. It runs below autograd.
+pub(super) fn search(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let (positions, box_vectors) =
+        (arguments.required(0, "positions")?, arguments.required(4, "box_vectors")?);
+    let (cutoff, check_errors) =
+        (arguments.float(1).unwrap_or(0.0), arguments.bool(3) == Some(true));
+    if arguments.tensor(5).is_some() {
+        return Err(Error::argument("batch", "none, as in NNPOps", "one"));
+    }
     let argument = Argument::new("positions", positions)?;
     let atoms = argument.shape().first().copied().unwrap_or(0);
-    let slots = match max_num_pairs {
-        -1 => atoms.saturating_mul(atoms - 1) / 2,
-        slots @ 1.. => slots,
-        other => {
-            return Err(Error::argument("max_num_neighbors", "a positive number or -1", other));
-        }
-    };
+    let slots = slots_for(atoms, arguments.int(2).unwrap_or(0))?;
     if check_errors && Queue::is_capturing(argument.device)? {
         return Err(Error::argument("checkErrors", "false during graph capture", true));
     }
@@ -55,7 +86,6 @@ pub(super) fn get_neighbor_pairs(arguments: Arguments, reply: &mut Reply) -> Res
     if is_deterministic() {
         sort(&mut outputs)?;
     }
-    attach(&system, &mut outputs)?;
     if check_errors {
         status.check()?;
         let required = status.peek()?.map_or(0, |report| report.required);
@@ -66,9 +96,9 @@ pub(super) fn get_neighbor_pairs(arguments: Arguments, reply: &mut Reply) -> Res
             });
         }
     }
-    let found = outputs.status.f_narrow(0, Report::REQUIRED_WORD, 1)?;
-    let found = found.f_clamp_max(i64::from(i32::MAX))?.f_to_kind(Kind::Int)?;
-    reply.tensors(arrange(&outputs, slots, max_num_pairs == -1)?.iter().chain([&found]));
+    let shifts = outputs.shifts.as_ref().filter(|_| arguments.bool(6) == Some(true));
+    let Outputs { pairs, deltas, distances, status, .. } = &outputs;
+    reply.tensors([pairs, deltas, distances, status].into_iter().chain(shifts));
     Ok(())
 }
 
@@ -114,10 +144,14 @@ fn sort(outputs: &mut Outputs) -> Result<()> {
 }
 
 /// Moves each pair to its slot, and fills the rest with -1 and NaN.
-fn arrange(outputs: &Outputs, slots: i64, triangular: bool) -> Result<[Tensor; 3]> {
-    let device = outputs.pairs.device();
-    let pairs = outputs.pairs.f_flip([0])?;
-    let own = Tensor::f_arange(outputs.slots as i64, (Kind::Int64, device))?;
+fn arrange(
+    [pairs, deltas, distances]: [&Tensor; 3],
+    count: &Tensor,
+    slots: i64,
+    triangular: bool,
+) -> Result<[Tensor; 3]> {
+    let (device, pairs) = (pairs.device(), pairs.f_flip([0])?);
+    let own = Tensor::f_arange(distances.size()[0], (Kind::Int64, device))?;
     let mut target = own.shallow_clone();
     if triangular {
         let i = pairs.f_select(0, 0)?.f_to_kind(Kind::Int64)?;
@@ -125,7 +159,7 @@ fn arrange(outputs: &Outputs, slots: i64, triangular: bool) -> Result<[Tensor; 3
         target = row_start.f_add(&pairs.f_select(0, 1)?)?.f_clamp_max(slots)?;
     }
     // Padding goes to one spare slot, which is then cut off.
-    let target = target.f_masked_fill(&own.f_ge_tensor(&outputs.count()?)?, slots)?;
+    let target = target.f_masked_fill(&own.f_ge_tensor(count)?, slots)?;
     let place = |values: &Tensor, axis: i64, hole: Scalar| -> Result<Tensor> {
         let mut shape = values.size();
         shape[axis as usize] = slots + 1;
@@ -134,8 +168,8 @@ fn arrange(outputs: &Outputs, slots: i64, triangular: bool) -> Result<[Tensor; 3
     };
     Ok([
         place(&pairs, 1, Scalar::int(-1))?,
-        place(&outputs.deltas, 0, f64::NAN.into())?,
-        place(&outputs.distances, 0, f64::NAN.into())?,
+        place(deltas, 0, f64::NAN.into())?,
+        place(distances, 0, f64::NAN.into())?,
     ])
 }
 

@@ -17,6 +17,18 @@ pub(crate) fn is_deterministic() -> bool {
     tchn_deterministic()
 }
 
+pub(crate) fn autograd_moment() -> Moment {
+    let mut moment = Moment::default();
+    tchn_autograd_moment(&mut moment);
+    moment
+}
+
+impl Moment {
+    pub fn is_backward(self) -> bool {
+        self.backward_pass >= 0
+    }
+}
+
 /// Unlike tch's accessors, this accepts any tensor at all.
 pub(crate) fn describe(tensor: &Tensor) -> Result<Description> {
     let mut description = Description::default();

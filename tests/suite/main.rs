@@ -24,6 +24,7 @@ mod selection;
 mod skin;
 mod status;
 mod torchscript;
+mod vectors;
 
 fn main() -> std::process::ExitCode {
     if let Some(code) = processes::run_if_child() {
@@ -47,5 +48,6 @@ fn main() -> std::process::ExitCode {
     queues::register(&mut suite);
     status::register(&mut suite);
     torchscript::register(&mut suite);
+    vectors::register(&mut suite);
     suite.run()
 }
