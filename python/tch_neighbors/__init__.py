@@ -2,6 +2,7 @@
 
 from . import _fakes as _fakes
 from . import _unread as _unread
+from . import _vmap as _vmap
 from . import distributed, nnpops, scriptable
 from ._cells import CellList, CellOutputs, cell_list
 from ._errors import (
@@ -25,6 +26,7 @@ from ._matrix import MatrixOutputs, NeighborMatrix
 from ._result import NeighborPairs, Outputs
 from ._search import neighbor_matrix, neighbor_pairs
 from ._status import NeighborStatus
+from ._vectors import pair_vectors
 
 __all__ = [
     "CellList",
@@ -55,5 +57,6 @@ __all__ = [
     "neighbor_matrix",
     "neighbor_pairs",
     "nnpops",
+    "pair_vectors",
     "scriptable",
 ]

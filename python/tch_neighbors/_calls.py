@@ -1,6 +1,7 @@
 """Calls the operators, and gives their plain `RuntimeError`s a type and their numbers."""
 
 import numbers
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -20,6 +21,17 @@ EXACT_MATRIX = operators.neighbor_matrix.default
 PADDED_MATRIX = operators.neighbor_matrix_padded.default
 CELL_LIST = operators.cell_list.default
 SYSTEM_OFFSETS = operators.system_offsets.default
+CHECKED = operators.checked.default
+PAIR_VECTORS = operators.pair_vectors.default
+PAIR_GRADIENTS = operators.pair_gradients.default
+PAIR_TANGENTS = operators.pair_tangents.default
+
+
+def by_name(operator: Operator, values: Sequence[Any]) -> dict[str, Any]:
+    """Every argument, with defaults for those that the dispatcher has left off."""
+    given = {argument.name: argument.default_value for argument in operator._schema.arguments}
+    given.update(zip(given, values, strict=False))
+    return given
 
 
 def search(operator: Operator, *arguments: object) -> list[Tensor]:

@@ -7,7 +7,18 @@ import torch
 from torch import Tensor
 from torch.library import register_fake
 
-from ._calls import CELL_LIST, EXACT_MATRIX, EXACT_PAIRS, PADDED_MATRIX, PADDED_PAIRS, Operator
+from ._calls import (
+    CELL_LIST,
+    EXACT_MATRIX,
+    EXACT_PAIRS,
+    PADDED_MATRIX,
+    PADDED_PAIRS,
+    PAIR_GRADIENTS,
+    PAIR_TANGENTS,
+    PAIR_VECTORS,
+    Operator,
+    by_name,
+)
 from ._declared import cells_layout, matrix_layout, pairs_layout
 from ._inductor import protect_status
 
@@ -59,9 +70,7 @@ def _cell_results(given: dict[str, Any]) -> dict[str, Any]:
 
 def _search(operator: Operator, *values: Any) -> list[Tensor]:
     protect_status(operator)
-    declared = operator._schema.arguments
-    given = {argument.name: argument.default_value for argument in declared}
-    given.update(zip(given, values, strict=False))
+    given = by_name(operator, values)
     positions = given["positions"]
     _require_values(positions, **given)
     atoms = positions.shape[0]
@@ -104,18 +113,30 @@ def _checked(value: Tensor, status: Tensor) -> Tensor:
     return value.clone()
 
 
-@register_fake("tch_neighbors::pair_gradients")
-def _pair_gradients(
-    grad_deltas: Tensor | None,
-    grad_distances: Tensor | None,
-    pairs: Tensor,
-    deltas: Tensor,
-    distances: Tensor,
-    status: Tensor,
-    shifts: Tensor | None,
-    batch: Tensor | None,
-    atoms: int,
-    cells: int,
-) -> tuple[Tensor, Tensor]:
-    _require_values(distances, **locals())
-    return distances.new_empty((atoms, 3)), distances.new_empty((cells, 3, 3))
+def _floats(operator: Operator, values: Any, like: str) -> tuple[dict[str, Any], Any]:
+    """The arguments, and a maker of results on the device and in the float type of one."""
+    given = by_name(operator, values)
+    _require_values(given[like], **given)
+    real = torch.promote_types(given[like].dtype, torch.float32)
+    return given, functools.partial(given[like].new_empty, dtype=real)
+
+
+@register_fake(PAIR_VECTORS)
+def _pair_vectors(*values: Any) -> tuple[Tensor, Tensor]:
+    given, empty = _floats(PAIR_VECTORS, values, "positions")
+    slots = given["pairs"].shape[-1]
+    return empty((slots, 3)), empty((slots,))
+
+
+@register_fake(PAIR_GRADIENTS)
+def _pair_gradients(*values: Any) -> tuple[Tensor, Tensor]:
+    given, empty = _floats(PAIR_GRADIENTS, values, "distances")
+    return empty((given["atoms"], 3)), empty((given["cells"], 3, 3))
+
+
+@register_fake(PAIR_TANGENTS)
+def _pair_tangents(*values: Any) -> list[Tensor]:
+    given, empty = _floats(PAIR_TANGENTS, values, "distances")
+    slots = given["distances"].shape[0]
+    shapes = [(slots, 3), (slots,)] * 2
+    return [empty(shape) for place, shape in enumerate(shapes) if given["wanted"] >> place & 1]

@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from ._calls import ask
-from ._status import NeighborStatus, is_recording
+from ._status import NeighborStatus
+from ._tracing import is_recording
 
 R = TypeVar("R", bound="Results")
 
@@ -44,9 +45,11 @@ class Results:
 
     def _get(self, name: str) -> Tensor:
         if not self._fine:
-            if is_recording():
-                return NeighborStatus(self._unchecked("status")).checked(self._unchecked(name))
-            self._fine = ask("_status_check", self._unchecked("status"))
+            status = self._unchecked("status")
+            # A fake tensor is a subclass, also outside its mode.
+            if is_recording() or type(status) is not Tensor:
+                return NeighborStatus(status).checked(self._unchecked(name))
+            self._fine = ask("_status_check", status)
         return self._results[self._layout.index(name)]
 
     def _optional(self, name: str) -> Tensor | None:

@@ -1,22 +1,25 @@
 """A neighbour list for loops."""
 
 import functools
+import weakref
 from collections.abc import Callable
+from types import FunctionType
 from typing import TypeVar
 
 import torch
 from torch import Tensor
+from torch._C._autograd import _top_saved_tensors_default_hooks
 from torch._compile import _disable_dynamo
-from torch.compiler import is_dynamo_compiling
 from typing_extensions import Unpack
 
 from ._arguments import ArrayLike, as_type_cutoffs, number, optional_count, whole_number
-from ._calls import LIST_PAIRS, ask, search
+from ._calls import LIST_PAIRS, PADDED_PAIRS, ask, search
 from ._declared import DEFAULTS, Options
 from ._errors import TooManyPairs
 from ._result import Outputs
 from ._search import RepeatedSearch
-from ._status import NeighborStatus, is_recording
+from ._status import NeighborStatus
+from ._tracing import is_recording, would_lose_a_check
 
 T = TypeVar("T")
 
@@ -49,15 +52,43 @@ class NeighborList(RepeatedSearch):
         self._options = {**DEFAULTS, **options}
         start = optional_count("capacity", capacity)
         self._state = torch.classes.tch_neighbors.ListState(self._skin, start)
+        # Compilers cannot look into the state, so they read these.
+        self._frozen = False
+        self._frozen_capacity: int | None = None
+        self._checkpoint: weakref.ref[FunctionType] | None = None
 
     def _search(self, positions: Tensor, shared: tuple[object, ...]) -> list[Tensor]:
-        if is_dynamo_compiling():
-            return list(self._search_at_graph_break(positions, shared))
-        if is_recording():
-            raise RuntimeError("a NeighborList cannot be traced or exported: use neighbor_pairs")
-        return search(LIST_PAIRS, positions, self._cutoff, self._state, False, *shared)
+        if not is_recording():
+            return self._search_eagerly(positions, shared)
+        if self._frozen_capacity is not None:
+            capacity = self._frozen_capacity
+            return search(PADDED_PAIRS, positions, self._cutoff, capacity, False, *shared)
+        if would_lose_a_check():
+            raise RuntimeError(
+                "a NeighborList cannot be traced or exported while its capacity may change: "
+                "call it once and freeze() it, or use neighbor_pairs"
+            )
+        return list(self._search_at_graph_break(positions, shared))
 
-    _search_at_graph_break = _disable_dynamo(_search)
+    def _search_eagerly(self, positions: Tensor, shared: tuple[object, ...]) -> list[Tensor]:
+        if hooks := _top_saved_tensors_default_hooks(False):
+            self._note_checkpoint(hooks[0])
+        results = search(LIST_PAIRS, positions, self._cutoff, self._state, False, *shared)
+        if self._frozen and self._frozen_capacity is None:
+            self._note_capacity()
+        return results
+
+    _search_at_graph_break = _disable_dynamo(_search_eagerly)
+
+    def _note_checkpoint(self, pack_hook: object) -> None:
+        """Each run of a checkpoint has a hook of its own, which tells its calls from others."""
+        if self._checkpoint is not None and self._checkpoint() is pack_hook:
+            ask("_list_continue_checkpoint", self._state)
+        elif isinstance(pack_hook, FunctionType):
+            self._checkpoint = weakref.ref(pack_hook)
+
+    def _note_capacity(self) -> None:
+        self._frozen_capacity = self.capacity if self._frozen else None
 
     def run(self, step: Callable[[Outputs], T], positions: Tensor, **system: ArrayLike) -> T:
         """Queues `step` behind the search and only then checks; on overflow, repeats both.
@@ -91,14 +122,10 @@ class NeighborList(RepeatedSearch):
         try:
             check(status)
         except TooManyPairs:
-            if self._frozen:
+            if not ask("_list_may_grow", self._state):
                 raise
             return False
         return True
-
-    @property
-    def _frozen(self) -> bool:
-        return bool(ask("_list_frozen", self._state))
 
     def check(self) -> None:
         """Waits for the calls still in flight, and raises an error that nobody has read."""
@@ -118,14 +145,20 @@ class NeighborList(RepeatedSearch):
     def reserve(self, pairs: int) -> None:
         """Makes room for `pairs` pairs and headroom, even when frozen."""
         ask("_list_reserve", self._state, whole_number("pairs", pairs))
+        self._note_capacity()
 
     def freeze(self) -> None:
-        """Stops the capacity from growing by itself, so that shapes match a captured graph's."""
-        ask("_list_freeze", self._state, True)
+        """Stops the capacity from changing by itself, as a graph, a compiler or export needs."""
+        self._set_frozen(True)
 
     def unfreeze(self) -> None:
-        """Lets the capacity grow again."""
-        ask("_list_freeze", self._state, False)
+        """Lets the capacity change again."""
+        self._set_frozen(False)
+
+    def _set_frozen(self, frozen: bool) -> None:
+        ask("_list_freeze", self._state, frozen)
+        self._frozen = frozen
+        self._note_capacity()
 
     def __reduce__(self) -> tuple[Callable[[], "NeighborList"], tuple[()], dict[str, bool]]:
         """A copy starts with the same capacity, and shares nothing."""

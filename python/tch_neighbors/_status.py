@@ -1,16 +1,12 @@
 """Whether a search succeeded. The state itself lives in the library."""
 
-import torch
+from typing import Any
+
 from torch import Tensor
-from torch.compiler import is_compiling, is_dynamo_compiling
 
-from ._calls import ask
-from ._library import operators
-
-
-def is_recording() -> bool:
-    """Whether a compiler or tracer is watching, which would drop a check that has no result."""
-    return is_compiling() or torch._C._is_tracing()
+from ._calls import CHECKED, ask
+from ._stacks import ask_all
+from ._tracing import is_recording, would_lose_a_check
 
 
 class NeighborStatus:
@@ -19,7 +15,8 @@ class NeighborStatus:
     The status of a call captured in a CUDA graph is sticky: it keeps the first error, and the
     largest `required`, of all replays until `reset`.
 
-    `NeighborStatus(tensor)` watches a status tensor that a scripted or exported model returned.
+    `NeighborStatus(tensor)` watches a status tensor that a scripted or exported model returned,
+    or the stack of them that `vmap` returned.
     """
 
     __slots__ = ("_snapshot", "tensor")
@@ -32,24 +29,25 @@ class NeighborStatus:
 
     def check(self) -> None:
         """Waits for the search alone, never for later work, and raises its error."""
-        # Not `is_recording`: after a graph break, torch.compile may compile that on its own.
-        if not is_dynamo_compiling() and (is_compiling() or torch._C._is_tracing()):
+        if would_lose_a_check():
             raise RuntimeError(
                 "a traced or exported model would lose this check: use the result of "
                 "status.checked(value), or return status.tensor"
             )
-        ask("_status_check", self.tensor)
+        self._ask("_status_check")
 
     def checked(self, value: Tensor) -> Tensor:
         """Checks, and returns `value`. Unlike `check`, this survives every compiler."""
-        if is_recording():
-            copy: Tensor = operators.checked(value, self.tensor)
+        if is_recording() or type(self.tensor) is not Tensor:
+            copy: Tensor = CHECKED(value, self.tensor)
             return copy
-        ask("_status_check", self.tensor)
+        self._ask("_status_check")
         return value
 
     def poll(self) -> bool:
         """Never blocks: false while pending, true when fine, or raises the error."""
+        if self.tensor.ndim > 1:
+            return ask_all("_status_poll", self.tensor)
         # A copy of a status is read anew by each call, and so would always be pending.
         snapshot, self._snapshot = self._snapshot, None
         if snapshot is None:
@@ -61,4 +59,7 @@ class NeighborStatus:
 
     def reset(self) -> None:
         """Waits for queued replays, then clears a captured status. Any other keeps its outcome."""
-        ask("_status_reset", self.tensor)
+        self._ask("_status_reset")
+
+    def _ask(self, name: str) -> Any:
+        return (ask_all if self.tensor.ndim > 1 else ask)(name, self.tensor)

@@ -14,7 +14,6 @@ from ._arguments import ArrayLike, as_type_cutoffs, number, optional_count
 from ._declared import matrix_layout, obstacle_to_reverse, pairs_layout
 from ._reverse import reverse_slots
 
-
 __all__ = [
     "CellTensors",
     "MatrixTensors",
@@ -24,6 +23,7 @@ __all__ = [
     "cell_list",
     "neighbor_matrix",
     "neighbor_pairs",
+    "pair_vectors",
     "system_offsets",
 ]
 
@@ -213,6 +213,18 @@ def cell_list(
         results[4],
         results[-1],
     )
+
+
+def pair_vectors(
+    positions: Tensor,
+    pairs: Tensor,
+    shifts: Tensor | None = None,
+    cell: Tensor | None = None,
+    batch: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`tch_neighbors.pair_vectors`."""
+    deltas, distances = torch.ops.tch_neighbors.pair_vectors(positions, pairs, shifts, cell, batch)
+    return deltas, distances
 
 
 class NeighborSearch(torch.nn.Module):

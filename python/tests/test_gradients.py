@@ -61,9 +61,3 @@ def test_autocast_runs_in_float32(device, dtype):
     expected = with_gradients(reference_energy, positions.float(), cell.float())
     assert_close(value, expected[0])
     torch.testing.assert_close(forces, expected[1].to(dtype), rtol=0.02, atol=1e-3)
-
-
-@pytest.mark.parametrize("transform", [torch.func.grad, torch.func.jacfwd])
-def test_function_transforms_are_refused(transform):
-    with pytest.raises((RuntimeError, ValueError), match=r"functorch|forward-mode"):
-        transform(lambda x: tn.neighbor_pairs(x, 2).distances.sum())(on_x([0, 1]))

@@ -1,0 +1,24 @@
+"""Whether a compiler or tracer is watching, which would drop a check that has no result."""
+
+import torch
+from torch._C import _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
+from torch.compiler import is_compiling, is_dynamo_compiling
+
+
+def is_recording() -> bool:
+    if is_compiling() or _is_tracing():
+        return True
+    # Tracing before dispatch shows only among the function modes.
+    if not (_len_torch_dispatch_stack() or _len_torch_function_stack()):
+        return False
+    keys = torch._C._TorchDispatchModeKey
+    return (
+        torch._C._get_dispatch_mode(keys.PROXY) is not None
+        or torch._C._get_dispatch_mode(keys.FAKE) is not None
+        or torch._ops._get_dispatch_mode_pre_dispatch(keys.PROXY) is not None
+    )
+
+
+def would_lose_a_check() -> bool:
+    """Under every recorder but torch.compile, which breaks its graph for a check."""
+    return not is_dynamo_compiling() and is_recording()
