@@ -6,19 +6,28 @@ from torch.compiler import is_compiling, is_dynamo_compiling
 
 
 def is_recording() -> bool:
-    if is_compiling() or _is_tracing():
-        return True
     # Tracing before dispatch shows only among the function modes.
-    if not (_len_torch_dispatch_stack() or _len_torch_function_stack()):
-        return False
-    keys = torch._C._TorchDispatchModeKey
     return (
-        torch._C._get_dispatch_mode(keys.PROXY) is not None
-        or torch._C._get_dispatch_mode(keys.FAKE) is not None
-        or torch._ops._get_dispatch_mode_pre_dispatch(keys.PROXY) is not None
+        is_compiling()
+        or _is_tracing()
+        or (_len_torch_dispatch_stack() + _len_torch_function_stack() > 0 and _a_mode_records())
     )
 
 
 def would_lose_a_check() -> bool:
     """Under every recorder but torch.compile, which breaks its graph for a check."""
-    return not is_dynamo_compiling() and is_recording()
+    # Not `is_recording`: after a graph break, torch.compile may compile that on its own.
+    return not is_dynamo_compiling() and (
+        is_compiling()
+        or _is_tracing()
+        or (_len_torch_dispatch_stack() + _len_torch_function_stack() > 0 and _a_mode_records())
+    )
+
+
+def _a_mode_records() -> bool:
+    keys = torch._C._TorchDispatchModeKey
+    return not is_dynamo_compiling() and (
+        torch._C._get_dispatch_mode(keys.PROXY) is not None
+        or torch._C._get_dispatch_mode(keys.FAKE) is not None
+        or torch._ops._get_dispatch_mode_pre_dispatch(keys.PROXY) is not None
+    )

@@ -1,12 +1,11 @@
 //! A given list's memory as slices, read with every index checked.
 
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, PoisonError};
 
 use tch::{Kind, Tensor};
 
-use super::memory::prefer_huge_pages;
-use super::threads::parallel_tasks;
+use super::memory::fault_in;
+use super::parallel::for_each;
 use crate::base::{Report, Result};
 use crate::geometry::{Real, Vec3};
 use crate::request::{GivenPairs, MeasuredPairs, host_rows};
@@ -129,22 +128,25 @@ impl<'a, T: Real> Measured<'a, T> {
 pub(super) unsafe fn pieces<'a, V: 'a>(
     tensor: Option<&'a mut Tensor>,
     slots: usize,
-) -> impl Iterator<Item = &'a mut [MaybeUninit<V>]> {
-    let memory = tensor.filter(|_| slots > 0).map_or(&mut [][..], |tensor| {
-        // SAFETY: the caller's promise.
-        unsafe { std::slice::from_raw_parts_mut(tensor.data_ptr().cast(), slots) }
-    });
-    prefer_huge_pages(memory);
-    let empty = std::iter::repeat_with(Default::default);
-    memory.chunks_mut(SLOTS_PER_TASK).chain(empty).take(slots.div_ceil(SLOTS_PER_TASK))
+) -> Result<impl ExactSizeIterator<Item = &'a mut [MaybeUninit<V>]>> {
+    let memory: &mut [MaybeUninit<V>] =
+        tensor.filter(|_| slots > 0).map_or(&mut [][..], |tensor| {
+            // SAFETY: the caller's promise.
+            unsafe { std::slice::from_raw_parts_mut(tensor.data_ptr().cast(), slots) }
+        });
+    let start = memory.as_ptr().addr();
+    fault_in(std::slice::from_ref(&(start..start + size_of_val(memory))))?;
+    let mut chunks = memory.chunks_mut(SLOTS_PER_TASK);
+    Ok((0..slots.div_ceil(SLOTS_PER_TASK)).map(move |_| chunks.next().unwrap_or_default()))
 }
 
 /// Hands each share, with its number, to one of torch's threads.
 pub(super) fn share_out<S: Send>(
-    shares: impl Iterator<Item = S>,
-    work: impl Fn(usize, &mut S) + Sync,
+    shares: impl ExactSizeIterator<Item = S>,
+    work: impl Fn(usize, S) + Sync,
 ) -> Result<()> {
-    let shares: Vec<_> = shares.map(Mutex::new).collect();
-    let lock = |task: usize| shares[task].lock().unwrap_or_else(PoisonError::into_inner);
-    parallel_tasks(shares.len(), || (), |(), task| work(task, &mut lock(task)))
+    for_each(shares.enumerate(), |(task, share)| {
+        work(task, share);
+        Ok(())
+    })
 }

@@ -65,7 +65,7 @@ unsafe fn pull_back_as<T: Real>(job: &Pullback) -> Result<(Tensor, Tensor)> {
     for (tensor, first, length) in [(&mut positions, 0, atoms), (&mut cells, atoms, 3 * list.cells)]
     {
         // SAFETY: the tensor was just allocated, with that many rows of `T`.
-        share_out(unsafe { pieces::<Vec3<T>>(Some(tensor), length) }, |task, piece| {
+        share_out(unsafe { pieces::<Vec3<T>>(Some(tensor), length) }?, |task, piece| {
             for (row, place) in (first + task * SLOTS_PER_TASK..).zip(piece.iter_mut()) {
                 place.write(total(row).map(T::of));
             }

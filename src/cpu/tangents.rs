@@ -31,8 +31,8 @@ unsafe fn push_forward_as<T: Real>(job: &Tangents, results: &mut TangentResults)
             job.positions.as_ref().map(|rows| host_rows::<Vec3<T>>(rows, list.atoms)),
             job.cells.as_ref().map(|cells| host_rows::<[Vec3<T>; 3]>(cells, list.cells)),
             job.grad_distances.as_ref().map(|outer| host_rows::<T>(outer, list.slots)),
-            pieces(moved, list.slots).zip(pieces(stretched, list.slots)),
-            pieces(to_deltas, list.slots).zip(pieces(to_distances, list.slots)),
+            pieces(moved, list.slots)?.zip(pieces(stretched, list.slots)?),
+            pieces(to_deltas, list.slots)?.zip(pieces(to_distances, list.slots)?),
         )
     };
     let zero = T::default();

@@ -31,7 +31,7 @@ unsafe fn measure_as<T: Real>(
         (
             host_rows::<Vec3<T>>(&job.positions, list.atoms),
             doubles.as_ref().map_or(&[][..], |cells| host_rows::<[Vec3; 3]>(cells, list.cells)),
-            pieces::<Vec3<T>>(Some(deltas), list.slots).zip(pieces(Some(distances), list.slots)),
+            pieces::<Vec3<T>>(Some(deltas), list.slots)?.zip(pieces(Some(distances), list.slots)?),
         )
     };
     let unknown = Vec3([T::of(f64::NAN); 3]);

@@ -65,3 +65,36 @@ fn slot_gradients(job: &Pullback) -> Result<Tensor> {
     }
     Ok(gradient.f_masked_fill(&distances.f_isnan()?.f_unsqueeze(1)?, f64::NAN)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use tch::kind::{DOUBLE_CPU, INT64_CPU};
+
+    use super::*;
+    use crate::request::{Indices, Point};
+
+    /// Torch's operators run anywhere, so this needs no GPU.
+    #[test]
+    fn it_agrees_with_the_cpus_kernel() {
+        tch::manual_seed(0);
+        let (deltas, distances) =
+            (Tensor::rand([40, 3], DOUBLE_CPU), Tensor::rand([40], DOUBLE_CPU));
+        let shifts = Tensor::randint_low(-1, 2, [40, 3], INT64_CPU).to_kind(Kind::Float);
+        let fine = Tensor::randint(4, [2, 40], INT64_CPU);
+        let batches = [[0i64, 1, 1, 0], [0, 1, 2, 0]].map(|batch| Tensor::from_slice(&batch));
+        for status in [&[][..], &[0i64, 30, 40, 30], &[1, 0, 40, 40]].map(Tensor::from_slice) {
+            for pairs in [&fine, &(&fine - 1)] {
+                for batch in [None, Some(&batches[0]), Some(&batches[1])] {
+                    let indices = Indices { pairs, shifts: Some(&shifts), batch };
+                    let (deltas, distances, status) = (&deltas, &distances, &status);
+                    let point = Point { indices, deltas, distances, status, atoms: 4 };
+                    let job = Pullback::new(point, 2, [Some(deltas), Some(distances)]).unwrap();
+                    let found = pull_back_repeatably(&job).unwrap();
+                    let expected = crate::cpu::pull_back(&job).unwrap();
+                    assert!(found.0.allclose(&expected.0, 1e-9, 1e-9, true));
+                    assert!(found.1.allclose(&expected.1, 1e-9, 1e-9, true));
+                }
+            }
+        }
+    }
+}
