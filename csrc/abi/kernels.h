@@ -37,9 +37,8 @@ enum class Algorithm : uint8_t {
   Auto,
   /// Always bin the atoms. The CPU does so in any case.
   CellList,
-  /// Try every pair of atoms wherever that can serve, which is what `Auto` does at present: for
-  /// an unordered list of at most 1,200 atoms that share one cell and pbc, and for the systems
-  /// of at most 64 atoms in a batch without a lattice.
+  /// Try every pair of atoms in each system of at most 2,000, unless it has very many images, a
+  /// skin or `max_neighbors`.
   AllPairs,
 };
 
@@ -117,7 +116,8 @@ struct Input {
   bool host_pbc[3];
   double cutoff;
   double per_cutoff;
-  /// `1 / (cutoff + skin)`.
+  /// `cutoff + skin`.
+  double bin_width;
   double per_bin_width;
   /// A pair is listed when its squared distance is below this.
   double threshold;
@@ -141,14 +141,16 @@ struct Input {
 
 struct Output {
   void *pairs;
+  /// The second row of `pairs`.
+  void *seconds;
   void *deltas;
   void *distances;
   /// Null unless wanted.
   int32_t *shifts;
   /// A sorted list's offsets, or a matrix's counts.
   int64_t *rows;
-  /// 12 bytes a slot, for rows.
-  void *row_scratch;
+  /// Scratch for a sorted list or a matrix: `tchn_long_chunks` entries.
+  uint32_t *long_chunks;
   /// The two `BinTables`.
   int32_t *bins;
   int32_t *grids;
@@ -189,6 +191,16 @@ struct Search {
   int32_t multiprocessors;
   Pass pass;
   bool overlap_launches;
+};
+
+/// A list that a search has returned. Its values may be anything.
+struct Found {
+  /// `[2, slots]`.
+  const void *pairs;
+  const Report *status;
+  void *stream;
+  int64_t slots;
+  bool index64;
 };
 
 /// The `(i, j, S)` of each slot, from anywhere: no index can be trusted.
@@ -298,19 +310,11 @@ struct Tangents {
   int32_t multiprocessors;
 };
 
-/// A list that a search has returned. Its values may be anything.
-struct Found {
-  /// `[2, slots]`.
-  const void *pairs;
-  const Report *status;
-  void *stream;
-  int64_t slots;
-  bool index64;
-};
-
 extern "C" {
 
-extern int64_t tchn_scratch_bytes(const Input *input, int64_t capacity);
+extern int64_t tchn_scratch_bytes(const Input *input, int64_t slots);
+
+extern int64_t tchn_long_chunks(int64_t atoms, int64_t slots);
 
 extern int32_t tchn_search(const Search *search);
 

@@ -95,6 +95,7 @@ fn describe(request: &Request, tensors: Addresses, stop_count: usize) -> Input {
         host_pbc: lattices.pbc(0),
         cutoff,
         per_cutoff: 1.0 / cutoff,
+        bin_width: cutoff,
         per_bin_width: 1.0 / cutoff,
         threshold: if is_f64 { request.threshold() } else { request.threshold::<f32>().into() },
         max_type_cutoff: request.max_type_cutoff,
@@ -120,12 +121,13 @@ fn choose_scratch(
     queue: &Queue,
     kept: Option<&mut KeptBins>,
 ) -> Result<Option<Tensor>> {
-    let capacity = request.size.map_or(-1, |capacity| capacity as i64);
+    let slots = request.size.unwrap_or(0) as i64;
     // SAFETY: a stream proves that the kernels are linked, and this one only does arithmetic.
-    let bytes = |input: &Input| unsafe { kernels::tchn_scratch_bytes(input, capacity) };
+    let bytes = |input: &Input| unsafe { kernels::tchn_scratch_bytes(input, slots) };
     if let Some(kept) = kept {
+        let bin_width = input.cutoff + kept.skin;
         let keeping =
-            Input { keeps_bins: true, per_bin_width: 1.0 / (input.cutoff + kept.skin), ..*input };
+            Input { keeps_bins: true, bin_width, per_bin_width: 1.0 / bin_width, ..*input };
         let scratch = if queue.capture.is_some() {
             kept.captured_scratch(request)
         } else {

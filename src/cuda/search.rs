@@ -11,9 +11,6 @@ use crate::ffi::kernels::{self, Output, Pass};
 use crate::layout::{BinTables, Frame, Outputs};
 use crate::request::{Format, KeptBins, Request};
 
-/// An atom and a shift, while a row waits to be sorted.
-const ROW_SCRATCH_PER_SLOT: usize = 12;
-
 /// Never waits.
 pub(crate) fn search_padded(
     request: &Request,
@@ -85,19 +82,23 @@ fn new_frame(request: &Request) -> Result<Frame> {
 }
 
 fn new_row_scratch(request: &Request, outputs: &Outputs) -> Result<Option<Tensor>> {
-    let bytes = (outputs.slots * ROW_SCRATCH_PER_SLOT) as i64;
-    let scratch = || Tensor::f_empty([bytes], (Kind::Uint8, request.device));
+    // SAFETY: a stream proves that the kernels are linked, and this one only does arithmetic.
+    let chunks = unsafe { kernels::tchn_long_chunks(request.atoms as i64, outputs.slots as i64) };
+    let scratch = || Tensor::f_empty([chunks], (Kind::Int, request.device));
     Ok((request.format != Format::Unordered).then(scratch).transpose()?)
 }
 
 fn target(request: &Request, outputs: &Outputs, row_scratch: Option<&Tensor>) -> Output {
+    let pairs = outputs.pairs.data_ptr();
     Output {
-        pairs: outputs.pairs.data_ptr(),
+        pairs,
+        seconds: pairs
+            .wrapping_byte_add(outputs.slots * request.options.index_dtype.elt_size_in_bytes()),
         deltas: outputs.deltas.data_ptr(),
         distances: outputs.distances.data_ptr(),
         shifts: address(outputs.shifts.as_ref()),
         rows: address(outputs.offsets.as_ref().or(outputs.counts.as_ref())),
-        row_scratch: address(row_scratch),
+        long_chunks: address(row_scratch),
         slots: outputs.slots as i64,
         width: if request.format == Format::Matrix {
             (outputs.slots / request.atoms) as i32

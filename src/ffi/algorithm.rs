@@ -10,8 +10,7 @@ pub enum Algorithm {
     Auto,
     /// Always bin the atoms. The CPU does so in any case.
     CellList,
-    /// Try every pair of atoms wherever that can serve, which is what `Auto` does at present: for
-    /// an unordered list of at most 1,200 atoms that share one cell and pbc, and for the systems
-    /// of at most 64 atoms in a batch without a lattice.
+    /// Try every pair of atoms in each system of at most 2,000, unless it has very many images, a
+    /// skin or `max_neighbors`.
     AllPairs,
 }

@@ -39,7 +39,8 @@ pub(crate) struct Input {
     pub host_pbc: [bool; 3],
     pub cutoff: f64,
     pub per_cutoff: f64,
-    /// `1 / (cutoff + skin)`.
+    /// `cutoff + skin`.
+    pub bin_width: f64,
     pub per_bin_width: f64,
     /// A pair is listed when its squared distance is below this.
     pub threshold: f64,
@@ -65,14 +66,16 @@ pub(crate) struct Input {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Output {
     pub pairs: *mut c_void,
+    /// The second row of `pairs`.
+    pub seconds: *mut c_void,
     pub deltas: *mut c_void,
     pub distances: *mut c_void,
     /// Null unless wanted.
     pub shifts: *mut i32,
     /// A sorted list's offsets, or a matrix's counts.
     pub rows: *mut i64,
-    /// 12 bytes a slot, for rows.
-    pub row_scratch: *mut c_void,
+    /// Scratch for a sorted list or a matrix: `tchn_long_chunks` entries.
+    pub long_chunks: *mut u32,
     /// The two `BinTables`.
     pub bins: *mut i32,
     pub grids: *mut i32,
@@ -118,9 +121,10 @@ pub(crate) struct Found {
     pub index64: bool,
 }
 
-// Those that return `i32` return a `cudaError_t`. A `capacity` of -1 is a search that counts first.
+// Those that return `i32` return a `cudaError_t`. A search that counts first has no `slots`.
 cuda_functions! {
-    pub fn tchn_scratch_bytes(input: &Input, capacity: i64) -> i64;
+    pub fn tchn_scratch_bytes(input: &Input, slots: i64) -> i64;
+    pub fn tchn_long_chunks(atoms: i64, slots: i64) -> i64;
     pub fn tchn_search(search: &Search) -> i32;
     pub fn tchn_publish(status: *const Report, flag: *mut Flag, stream: *mut c_void) -> i32;
     pub fn tchn_reverse(found: &Found, starts: *mut i64, bucket_bits: i32, reverse: *mut i64) -> i32;

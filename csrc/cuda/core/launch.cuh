@@ -2,8 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <cuda_runtime.h>
+
+#include "cuda/core/tuning.cuh"
 
 namespace tchn {
 
@@ -30,33 +33,62 @@ __device__ inline void admit_next_kernel() {
 struct Launcher {
     void* stream;
     bool may_overlap = false;
+    int multiprocessors = 0;
     bool follows_own_kernel = false;
     cudaError_t error = cudaSuccess;
 
-    template <typename... Params, typename... Args>
-    void operator()(void (*kernel)(Params...), int64_t blocks, int threads, const Args&... args) {
+    template <typename Kernel, typename... Args>
+    void operator()(Kernel kernel, int64_t blocks, int threads, const Args&... args) {
+        launch(kernel, blocks, threads, false, args...);
+    }
+
+    // For a kernel whose blocks wait for each other. CUDA runs them all at once, or refuses.
+    template <typename Kernel, typename... Args>
+    void together(Kernel kernel, int64_t blocks, int threads, const Args&... args) {
+        launch(kernel, blocks, threads, blocks > 1, args...);
+    }
+
+    // The blocks of a kernel that this GPU holds at once.
+    template <auto kKernel, int kThreads>
+    int resident() {
+        // Torch numbers its devices with an int8.
+        static std::atomic<int> known[128];
+        int device = 0;
+        keep(cudaGetDevice(&device));
+        int per_sm = known[device].load(std::memory_order_relaxed);
+        if (per_sm == 0) {
+            keep(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_sm, kKernel, kThreads, 0));
+            known[device].store(per_sm, std::memory_order_relaxed);
+        }
+        return std::max(per_sm * multiprocessors, 1);
+    }
+
+    // The most blocks to launch `together`.
+    template <auto kKernel, int kThreads>
+    int most_together() {
+        return std::min(resident<kKernel, kThreads>(), kMaxSummingBlocks);
+    }
+
+private:
+    void keep(cudaError_t latest) { error = error == cudaSuccess ? latest : error; }
+
+    template <typename Kernel, typename... Args>
+    void launch(Kernel kernel, int64_t blocks, int threads, bool cooperative, const Args&... args) {
         if (error != cudaSuccess)
             return;
-        cudaLaunchAttribute overlap = {cudaLaunchAttributeProgrammaticStreamSerialization};
-        overlap.val.programmaticStreamSerializationAllowed = 1;
+        cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributeCooperative},
+                                             {cudaLaunchAttributeProgrammaticStreamSerialization}};
+        attributes[0].val.cooperative = cooperative;
+        attributes[1].val.programmaticStreamSerializationAllowed =
+            may_overlap && follows_own_kernel;
         const cudaLaunchConfig_t config = {dim3(unsigned(blocks)),
                                            dim3(threads),
                                            0,
                                            static_cast<cudaStream_t>(stream),
-                                           &overlap,
-                                           may_overlap && follows_own_kernel};
-        error = cudaLaunchKernelEx(&config, kernel, args...);
+                                           attributes,
+                                           2};
         follows_own_kernel = true;
-    }
-
-    // For work that is no kernel of ours.
-    template <typename Queue>
-    void other(Queue queue) {
-        // CUB ends by asking for the runtime's last error, which may be of an earlier search.
-        cudaGetLastError();
-        if (error == cudaSuccess)
-            error = queue(static_cast<cudaStream_t>(stream));
-        follows_own_kernel = false;
+        error = cudaLaunchKernelEx(&config, kernel, args...);
     }
 };
 

@@ -1,57 +1,58 @@
-// What a search has found so far: its pairs, and its gravest fault.
+// What a search has found so far: its gravest fault, and sums that no race can change.
 #pragma once
 
 #include "abi/kernels.h"
-#include "cuda/core/warp.cuh"
+#include "cuda/core/grid.cuh"
 
 namespace tchn {
 
-constexpr unsigned long long kNoFault = ~0ull;
+using Count = unsigned long long;
+
+constexpr Count kNoFault = ~0ull;
 
 // The least of several faults is the one to report.
 __device__ inline int64_t fault_at(FaultKind kind, int64_t index) {
     return int64_t(kind) << 32 | index;
 }
 
-// The index of a FaultKind::CountStopped that was not stopped by `stop_count`.
-constexpr int kOverExamined = 1;
+struct Gravest {
+    Count fault;
 
-struct Tally {
-    unsigned long long fault;
-    unsigned long long counted;  // by a pass that only counts
-    unsigned long long reserved; // by a pass that writes; goes on past the capacity
-    unsigned long long examined; // pairs within the cutoff, before selection; approximate
-    unsigned long long crowded;  // the first atom with more neighbours than a matrix has room for
-
-    // Self-pairs take the first slots of an unordered list.
-    __device__ static Tally start(const Input& input) {
-        const uint64_t taken =
-            input.options.self_pairs && input.format == Format::Unordered ? input.atoms : 0;
-        return {kNoFault, taken, taken, 0, kNoFault};
+    __device__ void report(Count other) {
+        if (other < *static_cast<volatile Count*>(&fault))
+            atomicMin(&fault, other);
     }
 
-    __device__ void report(FaultKind kind, int64_t index) {
-        const unsigned long long code = fault_at(kind, index);
-        if (code < *static_cast<volatile unsigned long long*>(&fault))
-            atomicMin(&fault, code);
-    }
+    __device__ void report(FaultKind kind, int64_t index) { report(fault_at(kind, index)); }
 };
 
-__device__ inline int64_t system_of(const Input& input, int atom) {
-    return input.tensors.batch ? input.tensors.batch[atom] : 0;
-}
+struct Tally {
+    Gravest gravest;
+    Count pairs;
+    unsigned longest; // of a matrix's rows
+    unsigned crowded; // the first atom with more neighbours than a matrix has room for
 
-__device__ inline int64_t grid_index(const Input& input, int64_t system) {
-    return input.cell_per_system || input.pbc_per_system ? system : 0;
-}
+    __device__ static Tally empty() { return {{kNoFault}, 0, 0, ~0u}; }
+};
 
-__device__ inline bool has_valid_batch(const Input& input, int atom) {
-    if (!input.tensors.batch)
-        return true;
-    const int64_t system = input.tensors.batch[atom];
-    const bool bounded = input.cell_per_system || input.pbc_per_system;
-    return system >= 0 && !(bounded && system >= input.grids) &&
-           (atom == 0 || system >= input.tensors.batch[atom - 1]);
-}
+// The sum of the totals of the blocks before each. It starts zeroed, and every block adds its own
+// total to those after it: one by one within its group of 32, and then group by group.
+template <typename U>
+struct BlockSums {
+    U in_group[kMaxSummingBlocks];
+    U groups[kWarp];
+    static_assert(kMaxSummingBlocks <= (kWarp - 1) * kWarp, "the last group holds the total");
+
+    __device__ void add(U of_block) {
+        const unsigned group = blockIdx.x / kWarp;
+        if (threadIdx.x < kWarp && lane_id() > blockIdx.x % kWarp)
+            atomicAdd(in_group + group * kWarp + lane_id(), of_block);
+        if (threadIdx.x < kWarp && lane_id() > group)
+            atomicAdd(groups + lane_id(), of_block);
+    }
+
+    __device__ U before(unsigned block) const { return in_group[block] + groups[block / kWarp]; }
+    __device__ U total() const { return groups[kWarp - 1]; }
+};
 
 } // namespace tchn

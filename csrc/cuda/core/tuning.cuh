@@ -1,42 +1,70 @@
-// Constants chosen by measurement on an H100. None changes a result.
+// Constants chosen by measurement on an H100. Some change an unordered list's order; none changes
+// its pairs.
 #pragma once
 
 namespace tchn {
 
-// Centres that a warp tests at once.
-constexpr int kTileSize = 20;
-constexpr int kSearchWarps = 4;
-template <typename T>
-constexpr int kSearchBlocksPerSm = sizeof(T) == 4 ? 7 : 5;
-// With fewer tiles than warps, up to this many warps share a tile's candidates.
-constexpr unsigned kMaxWarpsPerTile = 8;
-// Candidates with hits that a warp holds before it must write.
-constexpr int kQueuedCandidates = 128;
+constexpr int kBlockWarps = 8, kBlockThreads = 32 * kBlockWarps;
+constexpr int kWritingWarps = 4, kWritingThreads = 32 * kWritingWarps;
+
+// The writing blocks whose queues fit one multiprocessor's shared memory: Turing has 64 KiB, the
+// data centre chips 164 or more, and the rest 100. More than four would spill registers, which
+// costs most where the queues leave little cache.
+#if __CUDA_ARCH__ == 750
+constexpr int kWritingBlocksPerSm = 1;
+#elif __CUDA_ARCH__ == 860 || __CUDA_ARCH__ == 890 || __CUDA_ARCH__ >= 1200
+constexpr int kWritingBlocksPerSm = 2;
+#else
+constexpr int kWritingBlocksPerSm = 4;
+#endif
+constexpr int kCooperatingBlocksPerSm = 2;
+// The most blocks of the first kernel, and of one that sums counts.
+constexpr int kMaxPreparingBlocks = kBlockThreads;
+constexpr int kMaxSummingBlocks = 992;
+
+// Systems up to this size are searched without bins: alone or in a small batch, in a large batch,
+// and when `Algorithm::AllPairs` asks for it.
+constexpr int kDirectAtoms = 1200;
+constexpr int kDirectAtomsInBatch = 512;
+constexpr int kMostDirectAtoms = 2000;
+// A direct row may have so many candidates, images included. Lanes share rows, up to so many in
+// all.
+constexpr unsigned kDirectCandidates = 8192;
+constexpr int kDirectLanes = 67000;
+// Rows with images differ more, so up to this many of them get at least four lanes each.
+constexpr int kUnevenRows = 1 << 16;
+
+constexpr int kAllPairsThreads = 512;
+// One block takes this many pairs of atoms without a lattice, and pads this many slots, sooner than
+// several blocks could meet.
+constexpr int kPairsPerBlock = 5632, kSlotsPerBlock = 1 << 15;
+
+// With fewer tiles than `kLeastTiles`, those of rows are halved, and the others cut into parts.
+constexpr unsigned kTileSize = 16, kLeastTiles = 1000;
+// The most bins from a group's first centre to its last.
+constexpr int kTileSpan = 16;
+// With more candidates, a group's rows are deferred. Deferred rows are cut into so many parts in
+// all.
+constexpr unsigned kMostTileCandidates = 16384, kDeferredParts = 4096;
+// Bins are halved along x, up to twice, while they would keep this many atoms on average.
+constexpr unsigned kFineOccupancy = 2;
+
+// What a warp holds before it must write: sifted pairs of atoms, candidates with hits, and the hits
+// of direct rows, of a tile's rows and of a deferred row.
+constexpr int kKeptPairs = 256, kQueuedCandidates = 128;
+constexpr int kDirectQueue = 1024, kTileQueue = 1536, kRowQueue = 256;
+// The longest row whose nearest a tile picks.
+constexpr int kPickedRow = 256;
 // Stores start at a multiple of this many slots, so that they cover whole sectors.
 constexpr int kStoreAlignment = 8;
-// In a batch without a lattice, systems this small are not binned.
-constexpr int kSmallSystem = 64;
 
-constexpr int kMoleculeAtoms = 128; // per block
-constexpr int kMoleculeThreads = 512;
-// Bins of a periodic system are widened if they would hold fewer atoms than this on average.
-constexpr float kLeastOccupancy = 6;
-
-constexpr int kAllPairsAtoms = 1200;
-constexpr int kAllPairsThreads = 1024;
-// Pairs of atoms that one block sifts; enough for 100 atoms to need one launch.
-constexpr int kPairsPerBlock = 5632;
-// Up to this many slots, one block pads them sooner than another kernel would.
-constexpr int kSlotsPerBlock = 1 << 15;
-
-static_assert(kTileSize <= 24 && kQueuedCandidates <= 256, "a mask and a candidate share a word");
-static_assert(kTileSize % 4 == 0, "centres are tested four at a time");
-static_assert(kQueuedCandidates >= 32, "a round's candidates must fit the queue");
+static_assert(kDirectAtomsInBatch <= kDirectAtoms && kDirectAtoms <= kMostDirectAtoms);
+static_assert(kMostDirectAtoms < 1 << 11, "a direct hit has 11 bits for its atom");
+static_assert(kMostDirectAtoms <= kDirectCandidates && kDirectCandidates < 1 << 16,
+              "a lane's pairs fit 16 bits");
+static_assert(3 * kPickedRow <= kTileQueue, "a picked row and its distances fit the queue");
+static_assert(kTileSize == 16, "two lanes serve each centre");
+static_assert(kQueuedCandidates >= 32 && kKeptPairs >= 32, "a round must fit");
 static_assert((kStoreAlignment & (kStoreAlignment - 1)) == 0 && kStoreAlignment <= 32);
-static_assert(kSmallSystem <= 64 && (kSmallSystem & (kSmallSystem - 1)) == 0,
-              "a mask has a bit for half a system, whose ends are found by halving");
-static_assert(kMoleculeAtoms <= 256 && kMoleculeThreads % kMoleculeAtoms == 0,
-              "a block's atom takes one byte");
-static_assert(kAllPairsAtoms <= 1 << 16, "two atoms share a word");
 
 } // namespace tchn

@@ -49,6 +49,11 @@ __device__ inline Vec<T> load_row(const void* rows, int64_t row) {
     return {first[0], first[1], first[2]};
 }
 
+// A run of atoms.
+struct alignas(8) Range {
+    unsigned first, count;
+};
+
 // Three signed 21-bit digits, so shifts add and negate as integers, and the sign is that of the
 // first non-zero component.
 using Shift = int64_t;

@@ -59,6 +59,14 @@ __device__ inline T warp_sum(T value) {
     return value;
 }
 
+__device__ inline unsigned warp_sum(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(kAllLanes, value);
+#else
+    return warp_sum<unsigned>(value);
+#endif
+}
+
 __device__ inline unsigned warp_max(unsigned value) {
 #if __CUDA_ARCH__ >= 800
     return __reduce_max_sync(kAllLanes, value);
@@ -68,6 +76,11 @@ __device__ inline unsigned warp_max(unsigned value) {
     }
     return value;
 #endif
+}
+
+// Of values that are not negative.
+__device__ inline float warp_max(float value) {
+    return __uint_as_float(warp_max(__float_as_uint(value)));
 }
 
 __device__ inline unsigned warp_or(unsigned value) {
@@ -81,40 +94,17 @@ __device__ inline unsigned warp_or(unsigned value) {
 #endif
 }
 
-// Lane k gets bit k of every lane, with lane l's in place l.
-__device__ inline unsigned transposed(unsigned bits) {
-    unsigned low = 0x0000ffff;
+// In each half of the warp, lane k gets bit k of every lane, with lane l's in place l.
+__device__ inline unsigned transposed_halves(unsigned bits) {
+    unsigned low = 0x00ff;
 #pragma unroll
-    for (int step = kWarp / 2; step > 0; step /= 2, low ^= low << step) {
+    for (int step = kWarp / 4; step > 0; step /= 2, low = (low ^ low << step) & 0xffff) {
         const unsigned other = __shfl_xor_sync(kAllLanes, bits, step);
-        bits = lane_id() & step ? (bits & ~low) | (other >> step & low)
-                                : (bits & low) | (other << step & ~low);
+        const unsigned kept = lane_id() & step ? low ^ 0xffff : low;
+        bits = (bits & kept) |
+               (__funnelshift_l(other, other, lane_id() & step ? -step : step) & (kept ^ 0xffff));
     }
     return bits;
-}
-
-// Adds the whole block's `own` to `*total` with one atomic, and returns this thread's start.
-// `warp_starts` is shared memory with an entry for each warp.
-__device__ inline unsigned long long reserve_in_block(unsigned long long own,
-                                                      unsigned long long* warp_starts,
-                                                      unsigned long long* total) {
-    const unsigned long long within_warp = inclusive_sum(own);
-    if (lane_id() == kWarp - 1)
-        warp_starts[threadIdx.x / kWarp] = within_warp;
-    __syncthreads();
-    if (threadIdx.x < kWarp) {
-        const bool holds_warp = threadIdx.x < blockDim.x / kWarp;
-        const unsigned long long of_warp = holds_warp ? warp_starts[threadIdx.x] : 0;
-        const unsigned long long within_block = inclusive_sum(of_warp);
-        unsigned long long start = 0;
-        if (lane_id() == kWarp - 1 && within_block)
-            start = atomicAdd(total, within_block);
-        start = from_lane(start, kWarp - 1);
-        if (holds_warp)
-            warp_starts[threadIdx.x] = start + within_block - of_warp;
-    }
-    __syncthreads();
-    return warp_starts[threadIdx.x / kWarp] + within_warp - own;
 }
 
 } // namespace tchn

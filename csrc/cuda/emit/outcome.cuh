@@ -5,18 +5,16 @@
 
 namespace tchn {
 
-// `sizing` is true for a pass that only counts, and so has no capacity to pass.
-__device__ inline Report conclude(const Input& input, const Output& output, const Tally& tally,
-                                  bool sizing) {
-    const bool matrix = input.format == Format::Matrix;
-    const int64_t found = input.format == Format::Sorted ? output.rows[input.atoms]
-                          : matrix || sizing             ? tally.counted
-                                                         : tally.reserved;
+// A pass that only counts has no capacity to pass.
+__device__ inline Report conclude(const Search& search, const Tally& tally) {
+    const Output& output = search.output;
+    const bool matrix = search.input.format == Format::Matrix, sizing = search.pass == Pass::Count;
+    const int64_t found = matrix ? tally.longest : tally.pairs;
     const int64_t capacity = sizing ? found : matrix ? output.width : output.slots;
-    const int64_t slots = matrix ? capacity * input.atoms : capacity;
-    if (tally.fault != kNoFault)
-        return {int64_t(tally.fault), 0, capacity, slots};
-    if ((matrix && sizing ? slots : found) > input.stop_count)
+    const int64_t slots = matrix ? capacity * search.input.atoms : capacity;
+    if (tally.gravest.fault != kNoFault)
+        return {int64_t(tally.gravest.fault), 0, capacity, slots};
+    if ((matrix && sizing ? slots : int64_t(tally.pairs)) > search.input.stop_count)
         return {fault_at(FaultKind::CountStopped, 0), 0, capacity, slots};
     if (found > capacity && !output.truncate) {
         const int64_t fault = matrix ? fault_at(FaultKind::TooManyNeighbors, tally.crowded)
@@ -40,6 +38,16 @@ __device__ inline void publish(Report status, volatile Flag* flag) {
         __threadfence_system();
     }
     flag->latest = status.required + 1;
+}
+
+// Every thread gets the report, and one hands it over. A pass that only fills has none to hand.
+__device__ inline Report announce(const Search& search, const Tally& tally) {
+    const Report report = conclude(search, tally);
+    if (grid_thread() == grid_threads() - 1 && search.pass != Pass::Fill) {
+        publish(report, search.flag);
+        *search.status = report;
+    }
+    return report;
 }
 
 } // namespace tchn

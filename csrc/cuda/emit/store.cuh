@@ -1,50 +1,155 @@
-// Writes one slot of the outputs, for kernels whose stores are not their bottleneck.
+// Writes slots of the outputs.
 #pragma once
 
-#include "abi/kernels.h"
+#include "cuda/core/grid.cuh"
 #include "cuda/geometry/pair.cuh"
 
 namespace tchn {
 
-// Adding zero makes a zero component positive, whichever atom the delta was taken from.
 template <typename T>
-__device__ inline Vec<T> oriented(Vec<T> delta, bool reversed) {
-    const T sign = reversed ? -1 : 1, zero = 0;
-    return {fma(sign, delta.x, zero), fma(sign, delta.y, zero), fma(sign, delta.z, zero)};
-}
+struct Slot {
+    int i, j;
+    Shift shift;
+    Vec<T> delta;
+    T distance;
 
-__device__ inline void store_indices(const Output& output, int64_t slot, int i, int j) {
+    // Adding zero makes a zero component positive, whichever atom the delta was taken from.
+    __device__ static Slot of(Point<T> from, Point<T> to, Shift shift, const Row* cell,
+                              bool reversed = false) {
+        const Vec<T> d = pair_delta(from.position, to.position, shift, cell);
+        const T sign = reversed ? -1 : 1, zero = 0;
+        return {reversed ? to.atom : from.atom,
+                reversed ? from.atom : to.atom,
+                reversed ? -shift : shift,
+                {fma(sign, d.x, zero), fma(sign, d.y, zero), fma(sign, d.z, zero)},
+                sqrt(dot(d, d))};
+    }
+
+    // The indices are valid, so no user's kernel asserts.
+    __device__ static Slot filler(int atom, T length, T aside) {
+        return {atom, atom, 0, {length, aside, aside}, length};
+    }
+};
+
+// For kernels whose stores are not their bottleneck.
+template <typename T>
+__device__ inline void store_slot(const Output& output, int64_t at, const Slot<T>& slot) {
     if (output.index64) {
         int64_t* pairs = static_cast<int64_t*>(output.pairs);
-        pairs[slot] = i, pairs[output.slots + slot] = j;
+        pairs[at] = slot.i, pairs[output.slots + at] = slot.j;
     } else {
         int* pairs = static_cast<int*>(output.pairs);
-        pairs[slot] = i, pairs[output.slots + slot] = j;
+        pairs[at] = slot.i, pairs[output.slots + at] = slot.j;
+    }
+    static_cast<Vec<T>*>(output.deltas)[at] = slot.delta;
+    static_cast<T*>(output.distances)[at] = slot.distance;
+    if (output.shifts)
+        reinterpret_cast<Vec<int>*>(output.shifts)[at] = unpack_shift(slot.shift);
+}
+
+// A warp's shared memory for turning one row a lane into contiguous stores.
+template <typename T>
+struct Turntable {
+    T values[3 * kWarp];
+
+    // This lane's first value goes to `target`, and is number `own` of a run of `count`.
+    template <typename U>
+    __device__ void store(U* target, int own, int count, Vec<U> row) {
+        U* turn = reinterpret_cast<U*>(values);
+        reinterpret_cast<Vec<U>*>(turn)[lane_id()] = row;
+        __syncwarp();
+        const U turned[3] = {turn[lane_id()], turn[lane_id() + kWarp], turn[lane_id() + 2 * kWarp]};
+        __syncwarp();
+#pragma unroll
+        for (int k = 0; k < 3; ++k) {
+            if (unsigned(own + k * kWarp) < unsigned(count))
+                __stcs(target + k * kWarp, turned[k]);
+        }
+    }
+};
+
+// A warp writes `slot_at(0..count)` from slot `first` on. Slots past the last are dropped.
+template <typename T, typename SlotAt>
+__device__ inline void store_run(const Output& output, Turntable<T>& turntable, int64_t first,
+                                 int count, SlotAt slot_at) {
+    count = max(min(int64_t{count}, output.slots - first), int64_t{0});
+    const int lane = lane_id(), lead = count != 0 ? int(first) & (kStoreAlignment - 1) : 0;
+    // Slots fit 32 bits, by the limit on pairs.
+    const unsigned base = first - lead;
+    T* deltas = static_cast<T*>(output.deltas) + (3 * int64_t{base} + lane);
+    int* shifts = output.shifts + (3 * int64_t{base} + lane);
+    unsigned at = base + lane;
+#pragma unroll 1
+    for (int own = lane - lead; own < count + lane; own += kWarp, at += kWarp) {
+        const bool active = unsigned(own) < unsigned(count);
+        const Slot<T> slot = slot_at(active ? own : 0);
+        if (active && output.index64) {
+            __stcs(static_cast<long long*>(output.pairs) + at, (long long)unsigned(slot.i));
+            __stcs(static_cast<long long*>(output.seconds) + at, (long long)unsigned(slot.j));
+        }
+        if (active && !output.index64)
+            __stcs(static_cast<int*>(output.pairs) + at, slot.i),
+                __stcs(static_cast<int*>(output.seconds) + at, slot.j);
+        if (active)
+            __stcs(static_cast<T*>(output.distances) + at, slot.distance);
+        turntable.store(deltas, 3 * own - 2 * lane, 3 * count, slot.delta);
+        if (output.shifts)
+            turntable.store(shifts, 3 * own - 2 * lane, 3 * count, unpack_shift(slot.shift));
+        deltas += 3 * kWarp, shifts += 3 * kWarp;
     }
 }
 
+// Fills slots with pairs of an atom and itself, spread over the atoms. The whole grid takes part.
 template <typename T>
-__device__ inline void store_pair(const Output& output, int64_t slot, int i, int j, Vec<T> delta,
-                                  T distance, Shift shift) {
-    store_indices(output, slot, i, j);
-    static_cast<Vec<T>*>(output.deltas)[slot] = delta;
-    static_cast<T*>(output.distances)[slot] = distance;
-    if (output.shifts)
-        reinterpret_cast<Vec<int>*>(output.shifts)[slot] = unpack_shift(shift);
+__device__ inline void fill_slots(const Search& search, Turntable<T>& turntable, int64_t first,
+                                  int64_t end, T length, T aside) {
+    // From the last warp down, since the first ones tend to have more pairs to write.
+    const int64_t own = grid_threads() - kWarp - (grid_thread() - lane_id());
+    for (int64_t at = first / kWarp * kWarp + own; at < end; at += grid_threads()) {
+        const int64_t start = max(at, first);
+        store_run(search.output, turntable, start, min(at + kWarp, end) - start, [&](int k) {
+            return Slot<T>::filler(unsigned(start + k) % unsigned(search.input.atoms), length,
+                                   aside);
+        });
+    }
 }
 
-// A pair of the half list, and in a full list its mirror image. Slots past the last are dropped.
+// Pads the outputs, or after a failure poisons them. The first row then takes every slot, so that
+// reading by rows meets the NaN.
 template <typename T>
-__device__ inline void store_listed(const Search& search, int64_t slot, int mirror_offset,
-                                    Point<T> from, Point<T> to, Shift shift, const Row* cell) {
+__device__ inline void fill_rest(const Search& search, Turntable<T>& turntable, Report report) {
     const Output& output = search.output;
-    const Vec<T> delta = pair_delta(from.position, to.position, shift, cell);
-    const T distance = sqrt(dot(delta, delta));
+    const bool failed = report.fault != 0, matrix = search.input.format == Format::Matrix;
+    fill_slots<T>(search, turntable, failed ? 0 : report.count, output.slots,
+                  failed ? NAN : search.input.cutoff, failed ? NAN : 0);
+    if (output.rows && !matrix && grid_thread() == 0)
+        output.rows[0] = 0;
+    for (unsigned atom = grid_thread(); failed && output.rows && atom < search.input.atoms;
+         atom += grid_threads())
+        output.rows[atom + !matrix] = matrix ? output.width : output.slots;
+}
+
+// Fills the slots that have no pair of two atoms.
+template <typename T>
+__device__ inline void finish_unordered(const Search& search, Turntable<T>& turntable,
+                                        Report report) {
+    if (report.fault == 0 && search.input.options.self_pairs)
+        fill_slots<T>(search, turntable, 0, search.input.atoms, 0, 0);
+    fill_rest(search, turntable, report);
+}
+
+// The warp pads the row of each lane that `has_row`.
+template <typename T>
+__device__ inline void pad_matrix_rows(const Search& search, Turntable<T>& turntable, bool has_row,
+                                       int own_atom, int own_pairs) {
+    const int width = search.output.width;
 #pragma unroll 1
-    for (int mirror = 0; mirror <= search.input.options.full && slot < output.slots; ++mirror) {
-        store_pair(output, slot, mirror ? to.atom : from.atom, mirror ? from.atom : to.atom,
-                   oriented(delta, mirror), distance, mirror ? -shift : shift);
-        slot += mirror_offset;
+    for (unsigned rest = __ballot_sync(kAllLanes, has_row && search.input.format == Format::Matrix);
+         rest != 0; rest &= rest - 1) {
+        const int atom = from_lane(own_atom, __ffs(rest) - 1),
+                  pairs = from_lane(own_pairs, __ffs(rest) - 1);
+        store_run(search.output, turntable, int64_t{atom} * width + pairs, width - pairs,
+                  [&](int) { return Slot<T>::filler(atom, search.input.cutoff, 0); });
     }
 }
 

@@ -1,115 +1,161 @@
-// Which bin an atom is in, and which bins surround it. The twin of `src/geometry/bins.rs`.
+// Which bin an atom is in, where that bin's atoms are, and which bins surround it.
 #pragma once
 
-#include "cuda/geometry/lattice.cuh"
+#include "cuda/core/tuning.cuh"
+#include "cuda/geometry/filter.cuh"
 
 namespace tchn {
 
-// Odd, and large enough to spread consecutive systems over the blocks that allot ranges.
-constexpr unsigned kSystemStride = 17;
-
-struct Bin {
-    int along[3];
-
-    __device__ uint64_t key() const {
-        return uint64_t(along[2]) << 2 * kDigitBits | uint64_t(along[1]) << kDigitBits | along[0];
-    }
-
-    __device__ static Bin from_key(uint64_t key) {
-        constexpr int digit = kMaxBins - 1;
-        return {{int(key & digit), int(key >> kDigitBits & digit), int(key >> 2 * kDigitBits)}};
-    }
-};
+// An open axis is a ring of 2^32 bins, so no bounding box is needed and a stray atom costs nothing.
+using Bin = Vec<int>;
 
 struct Place {
     Bin bin;
-    float fraction[3]; // of the reduced cell, along periodic axes
-    Shift wrap;        // position - wrap @ cell lies in the reduced cell
+    Row wrap; // position - wrap @ cell lies in the reduced cell
     bool too_far;
+
+    __device__ Shift packed_wrap() const { return pack_shift(wrap.as<int>()); }
+
+    __device__ Row wrapped(const Grid& grid, Row position) const {
+        return position - (grid.cell[0] * wrap.x + grid.cell[1] * wrap.y + grid.cell[2] * wrap.z);
+    }
 };
 
 // Past 2^38 bins a coordinate loses its fraction, so bins follow its bit pattern and widen.
 __device__ inline int open_axis_bin(double coordinate) {
-    constexpr double linear_end = double(int64_t{1} << 38);
+    constexpr double linear_end = 0x1p38;
     int64_t bin = __double2ll_rd(coordinate);
     if (fabs(coordinate) > linear_end) {
         const int64_t beyond =
             __double_as_longlong(fabs(coordinate)) - __double_as_longlong(linear_end);
         bin = coordinate > 0 ? beyond >> 14 : -(beyond >> 14) - 1;
     }
-    return int(bin & (kMaxBins - 1));
+    return int(bin);
 }
 
-__device__ inline Place locate(const Grid& grid, Row position) {
+// The bins along x are halved `fine` times.
+__device__ inline Place locate(const Grid& grid, Row position, int fine) {
     Place place = {};
-    Row wrap = {0, 0, 0};
+    int along[3];
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
         const double coordinate = dot(position, grid.to_grid[a]);
         if (grid.periodic[a]) {
             const double whole = floor(coordinate);
+            const int bins = grid.bins[a] << (a == 0 ? fine : 0);
             place.too_far |= !(fabs(whole) <= double(INT32_MAX));
-            place.bin.along[a] = min(int((coordinate - whole) * grid.bins[a]), grid.bins[a] - 1);
-            place.fraction[a] = float(coordinate - whole);
-            wrap = wrap + grid.unimodular[a] * whole;
+            along[a] = min(int((coordinate - whole) * bins), bins - 1);
+            place.wrap = place.wrap + grid.unimodular[a] * whole;
         } else {
-            place.bin.along[a] = open_axis_bin(coordinate);
+            along[a] = open_axis_bin(coordinate);
         }
     }
-    place.too_far |= max_abs(wrap) > MAX_CELLS_AWAY;
-    place.wrap = place.too_far ? 0 : pack_shift(wrap.as<int>());
+    place.bin = {along[0], along[1], along[2]};
+    place.too_far |= max_abs(place.wrap) > MAX_CELLS_AWAY;
     return place;
 }
 
-// Bins may share a slot, so readers compare keys. Rows of bins stay adjacent, for the cache.
-__device__ inline unsigned table_slot(const Grid& grid, Bin bin, int64_t system, unsigned size) {
-    if (grid.dense) {
-        return bin.along[0] + grid.bins[0] * (bin.along[1] + grid.bins[1] * bin.along[2]);
+// A system's part of the table, which has one entry for each atom. Where the bins outnumber the
+// entries they are hashed, in chunks along x, and so may share one.
+struct Table {
+    Range system;
+    Vec<int> bins, reach;
+    int fine;       // finer bins along x let a strip end nearer to the cutoff
+    int chunk_bits; // of x that are not hashed
+    bool is_hashed;
+
+    __device__ Table(const Input& input, const Grid& grid, Range system)
+        : system(system), is_hashed(grid.bin_count > system.count) {
+        const unsigned room = is_hashed || input.keeps_bins ? 0 : system.count / kFineOccupancy;
+        fine = room / 4 >= grid.bin_count ? 2 : room / 2 >= grid.bin_count;
+        bins = {grid.bins[0] << fine, grid.bins[1], grid.bins[2]};
+        reach = {grid.reach[0] << fine, grid.reach[1], grid.reach[2]};
+        chunk_bits = min(31 - __clz(system.count), 4);
     }
-    // Consecutive systems of one bin each never collide.
-    const unsigned folded = unsigned(system ^ system >> 32);
-    if (grid.bins[0] + grid.bins[1] + grid.bins[2] == 3)
-        return folded * kSystemStride & (size - 1);
-    unsigned row = bin.along[1] * 0x9E3779B1u + bin.along[2] * 0x85EBCA77u + folded * 0xC2B2AE3Du;
-    row = (row ^ row >> 15) * 0x2C1B3C6Du;
-    return ((row ^ row >> 13) + bin.along[0]) & (size - 1);
-}
 
-// A bin itself and the forward half of the bins around it: each pair of bins meets once.
-__device__ inline int half_shell_size(const Grid& grid) {
-    return (2 * grid.reach[0] + 1) * (2 * grid.reach[1] + 1) * (2 * grid.reach[2] + 1) / 2 + 1;
-}
+    __device__ unsigned entry(Bin bin) const {
+        if (!is_hashed)
+            return system.first + bin.x + bins.x * (bin.y + bins.y * bin.z);
+        unsigned hash = unsigned(bin.x >> chunk_bits) * 0xC2B2AE3Du;
+        hash = (hash ^ hash >> 15 ^ bin.y) * 0x9E3779B1u;
+        hash = (hash ^ hash >> 15 ^ bin.z) * 0x85EBCA77u;
+        hash = (hash ^ hash >> 15) * 0x2C1B3C6Du;
+        const unsigned last = (1 << chunk_bits) - 1;
+        return system.first + __umulhi(hash, system.count - last) + (bin.x & last);
+    }
 
-struct ShellBin {
-    Bin bin;
-    Shift image;
+    // Only an axis of one bin can bring two images of an atom within the cutoff.
+    __device__ bool repeats_atoms() const {
+        return bins.x == 1 << fine || bins.y == 1 || bins.z == 1;
+    }
+
+    // The middle strip of a shell holds the home bin, and those after it lie opposite those before.
+    __device__ unsigned strips() const { return (2 * reach.y + 1) * (2 * reach.z + 1); }
+
+    __device__ Vec<int> start_of(unsigned strip) const {
+        const unsigned width = 2 * reach.y + 1, layer = width == 3 ? strip / 3 : strip / width;
+        return {-reach.x, int(strip - layer * width) - reach.y, int(layer) - reach.z};
+    }
+
+    // Tells apart the chunks of one shell. Others that share an entry are too far away to matter.
+    __device__ float tag(Bin bin) const {
+        return is_hashed ? 2 * ((bin.x >> chunk_bits & 3) | (bin.y & 3) << 2 | (bin.z & 3) << 4)
+                         : 0;
+    }
 };
 
-// Member 0 is `home` itself, and member -m lies opposite member m.
-__device__ inline ShellBin shell_bin(const Grid& grid, Bin home, int shell_size, int member) {
-    const unsigned code = shell_size - 1 + member;
-    int offset[3] = {int(code % 3) - 1, int(code / 3 % 3) - 1, int(code / 9) - 1};
-    if (shell_size != 14) {
-        const unsigned width = 2 * grid.reach[0] + 1, depth = 2 * grid.reach[1] + 1;
-        offset[0] = int(code % width) - grid.reach[0];
-        offset[1] = int(code / width % depth) - grid.reach[1];
-        offset[2] = int(code / width / depth) - grid.reach[2];
+// The bins of a shell that share their y and z. They are taken a piece at a time: consecutive bins
+// that are consecutive in the table too, and share an image.
+struct Strip {
+    Bin bin; // the piece's first
+    int bins = 0;
+    Vec<int> laps;
+    int left; // bins after the piece
+
+    // `length` bins, from `offset` away from `home`.
+    __device__ Strip(const Table& table, Bin home, Vec<int> offset, int length)
+        : bin{int(unsigned(home.x) + offset.x), int(unsigned(home.y) + offset.y),
+              int(unsigned(home.z) + offset.z)},
+          laps{lap(bin.x, table.bins.x, table.fine), lap(bin.y, table.bins.y, 0),
+               lap(bin.z, table.bins.z, 0)},
+          left(length) {
+        bin = {bin.x - laps.x * table.bins.x, bin.y - laps.y * table.bins.y,
+               bin.z - laps.z * table.bins.z};
     }
-    ShellBin result = {home, 0};
-    int all_laps[3];
-#pragma unroll
-    for (int a = 0; a < 3; ++a) {
-        // An axis that reaches further than one bin has only one.
-        const int bins = grid.bins[a], unwrapped = home.along[a] + offset[a];
-        const int laps = bins == 1 ? unwrapped : (unwrapped >= bins) - (unwrapped < 0);
-        result.bin.along[a] = unwrapped - laps * bins;
-        all_laps[a] = laps;
+
+    // To the next piece, which is empty once the strip has ended.
+    __device__ void advance(const Table& table) {
+        bin.x = unsigned(bin.x) + bins;
+        if (table.bins.x != 0 && bin.x == table.bins.x)
+            bin.x = 0, ++laps.x;
+        bins = table.bins.x != 0 ? min(left, table.bins.x - bin.x) : left;
+        if (table.is_hashed) {
+            const int chunk = 1 << table.chunk_bits;
+            bins = min(bins, chunk - (bin.x & (chunk - 1)));
+        }
+        left -= bins;
     }
-    if (all_laps[0] | all_laps[1] | all_laps[2]) {
-        result.image =
-            all_laps[0] * grid.image[0] + all_laps[1] * grid.image[1] + all_laps[2] * grid.image[2];
+
+    // Moves a centre by the opposite of the piece's image, which is returned, and gives it the
+    // piece's tag. `error` grows by the rounding of that.
+    __device__ Shift aim(const Grid& grid, const Table& table, Mark& centre, float& error) const {
+        centre.w = table.tag(bin);
+        if ((laps.x | laps.y | laps.z) == 0)
+            return 0;
+        const Vec<float> n = laps.as<float>();
+        const Vec<float> offset = grid.step[0] * n.x + grid.step[1] * n.y + grid.step[2] * n.z;
+        centre.x -= offset.x, centre.y -= offset.y, centre.z -= offset.z;
+        error += 3 * grid.lap_error * (fabsf(n.x) + fabsf(n.y) + fabsf(n.z));
+        return laps.x * grid.image[0] + laps.y * grid.image[1] + laps.z * grid.image[2];
     }
-    return result;
-}
+
+private:
+    // An axis that reaches further than one bin has only one, before halving.
+    __device__ static int lap(int along, int bins, int fine) {
+        return bins == 1 << fine              ? along >> fine
+               : unsigned(along) <= bins - 1u ? 0
+                                              : along >> 31 | 1;
+    }
+};
 
 } // namespace tchn

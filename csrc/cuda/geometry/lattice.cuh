@@ -3,33 +3,58 @@
 #pragma once
 
 #include "abi/kernels.h"
-#include "cuda/core/tuning.cuh"
 #include "cuda/core/vector.cuh"
 
 namespace tchn {
 
 using Row = Vec<double>;
 
-constexpr int kMaxBins = 1 << kDigitBits;
+// Bins along a periodic axis. Past the first limit they are twice as wide, because the rounding of
+// a far atom's fraction is then a good part of a bin.
+constexpr int kMaxNarrowBins = 1 << 21;
+constexpr int kMaxBins = 1 << 30;
 constexpr double kBinWidth = 1.0 + 1.0 / 4096; // in cutoffs
 constexpr double kSingularVolume = 1e-14;
 constexpr int kMaxReductionRounds = 64;
 constexpr FaultKind kSound = {};
 
-struct alignas(16) Grid {
-    Row cell[3];       // as given, with non-periodic rows zeroed
-    Row to_grid[3];    // position -> fraction of the reduced cell, or bins along an open axis
-    Row unimodular[3]; // reduced cell = unimodular @ cell
-    Shift image[3];    // the rows of `unimodular`, packed
-    double leeway[3];  // how many bins an atom may stray from a kept bin
-    float span[3];     // the bin width asked for, as a fraction of the reduced cell
-    float length;      // the largest entry of `cell`, in cutoffs
-    int bins[3];
-    int reach[3];
-    bool periodic[3];
-    bool dense; // every bin has a slot of its own in the table
-    FaultKind fault;
+// The images that a direct search tries for each pair of atoms. They are counted in the cell as
+// given, so that they come in the sorted order.
+struct alignas(16) ImageBox {
+    Vec<float> step[3]; // the cell's rows in cutoffs, with unit rows for open axes
+    float error;        // bounds the filter's rounding, in cutoffs
+    int size[3];        // 0 for an open axis
+    unsigned count;     // ~0 for too many
+    Row to_fraction[3];
 };
+// Along one axis, so that a lap fits five bits.
+constexpr int kMostBoxImages = 25;
+
+struct alignas(16) Grid {
+    Row cell[3];        // as given, with non-periodic rows zeroed
+    Row to_grid[3];     // position -> fraction of the reduced cell, or bins along an open axis
+    Row unimodular[3];  // reduced cell = unimodular @ cell
+    Shift image[3];     // the rows of `unimodular`, packed
+    double leeway[3];   // how many bins an atom may stray from a kept bin
+    Vec<float> step[3]; // the reduced cell, in cutoffs
+    float lap_error;    // bounds float32's rounding of one lap, in cutoffs
+    float wrap_error;   // the same for float64's rounding of any wrap
+    int bins[3];        // 0 for an open axis
+    int reach[3];
+    unsigned bin_count; // in all; ~0 for too many to count
+    bool periodic[3];
+    FaultKind fault;
+    ImageBox box;
+};
+
+// Keeps float32 squares finite. Long before that, the error sends every pair to the exact test.
+__device__ inline float mark_coordinate(float value) {
+    return fminf(fmaxf(value, -1e9f), 1e9f);
+}
+
+__device__ inline Row axis_row(int a) {
+    return {double(a == 0), double(a == 1), double(a == 2)};
+}
 
 __device__ inline Row unit(Row v) {
     return v * (1.0 / sqrt(dot(v, v)));
@@ -151,7 +176,7 @@ struct Basis {
 };
 
 // Checks and reduces a basis. Most cells never get here.
-__device__ __noinline__ inline FaultKind make_reduced(Basis& basis, bool invalid) {
+__device__ inline FaultKind make_reduced(Basis& basis, bool invalid) {
     bool large = false, tiny = false;
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
@@ -171,51 +196,68 @@ __device__ __noinline__ inline FaultKind make_reduced(Basis& basis, bool invalid
     return kSound;
 }
 
-// Sparse bins waste warps. Below the lower bound the box is likely a vacuum around a cluster.
-__device__ inline float sparse_bin_scale(const Input& input, const Basis& basis,
-                                         const Row (&duals)[3]) {
-    if (input.tensors.batch || input.keeps_bins || input.format == Format::Bins || basis.rank() < 3)
-        return 1;
-    float occupancy = input.atoms;
+// Rows in cutoffs, as float32 that stays finite. Returns the rounding of one step along them.
+__device__ inline float store_steps(const Row (&rows)[3], double scale, Vec<float> (&steps)[3]) {
+    Vec<float> extent = {0, 0, 0};
+#pragma unroll
+    for (int a = 0; a < 3; ++a) {
+        const Vec<float> step = (rows[a] * scale).as<float>();
+        steps[a] = {mark_coordinate(step.x), mark_coordinate(step.y), mark_coordinate(step.z)};
+        extent = extent + absolute(steps[a]);
+    }
+    return max_abs(extent) * 0x1p-22f;
+}
+
+// What the float32 filter needs to know of a complete basis.
+__device__ inline void measure(const Input& input, const Basis& basis, Grid& grid) {
+    const Row largest = {max_abs(grid.cell[0]), max_abs(grid.cell[1]), max_abs(grid.cell[2])};
+    grid.wrap_error = mark_coordinate(max_abs(largest) * input.per_cutoff) * 0x1p-29f;
+    grid.lap_error = store_steps(basis.rows, input.bin_width * input.per_cutoff, grid.step);
+}
+
+__device__ inline void lay_image_box(const Input& input, Basis basis, Grid& grid) {
+    ImageBox& box = grid.box;
 #pragma unroll
     for (int a = 0; a < 3; ++a)
-        occupancy *= fminf(__fsqrt_rn(float(dot(duals[a], duals[a]))), 1);
-    if (!(occupancy > 0.05f && occupancy < kLeastOccupancy))
-        return 1;
-    return __powf(fmaxf(occupancy / (1.5f * kLeastOccupancy), 0.25f), 1.0f / 3);
+        basis.rows[a] = grid.periodic[a] ? grid.cell[a] * input.per_cutoff : basis.rows[a];
+    int widest = 3;
+    box.count = 1;
+#pragma unroll
+    for (int a = 0; a < 3; ++a) {
+        const Row dual = basis.dual(a);
+        const float span = float(kBinWidth) * sqrtf(float(dot(dual, dual)));
+        box.to_fraction[a] = dual * input.per_cutoff;
+        box.size[a] = grid.periodic[a] ? int(fminf(2 * span, kMostBoxImages)) + 1 : 0;
+        box.count *= max(box.size[a], 1), widest = max(widest, box.size[a]);
+    }
+    box.count = widest > kMostBoxImages ? ~0u : box.count;
+    box.error = store_steps(basis.rows, 1, box.step) * (2 + 4 * widest) + grid.wrap_error;
 }
 
 // Fills in a grid whose `cell` and `periodic` are set.
-__device__ inline FaultKind lay_grid(const Input& input, Grid& grid) {
+__device__ inline FaultKind lay_grid(const Input& input, bool may_be_direct, Grid& grid) {
     const double per_width = input.per_bin_width;
     Basis basis;
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
-        const Row axis = {double(a == 0), double(a == 1), double(a == 2)};
         basis.periodic[a] = grid.periodic[a];
         basis.rows[a] = grid.cell[a] * per_width;
-        basis.steps[a] = axis * double(grid.periodic[a]);
-        grid.to_grid[a] = axis * (per_width * (1 / kBinWidth));
-        grid.bins[a] = kMaxBins, grid.reach[a] = 1;
+        basis.steps[a] = axis_row(a) * double(grid.periodic[a]);
     }
-    if (basis.rank() == 0)
-        return kSound;
-    if (!basis.is_plainly_reduced()) {
+    if (basis.rank() == 0) {
+        basis.complete();
+    } else if (!basis.is_plainly_reduced()) {
         bool invalid = false;
 #pragma unroll
         for (int a = 0; a < 3; ++a) {
             invalid |= grid.periodic[a] && (!is_finite(grid.cell[a]) || max_abs(grid.cell[a]) == 0);
         }
-        // A copy, so that the usual path keeps its basis in registers.
-        Basis reduced = basis;
-        if (const FaultKind fault = make_reduced(reduced, invalid); fault != kSound)
+        if (const FaultKind fault = make_reduced(basis, invalid); fault != kSound)
             return fault;
-        basis = reduced;
     }
 
     const Row duals[3] = {basis.dual(0), basis.dual(1), basis.dual(2)};
-    const float scale = sparse_bin_scale(input, basis, duals);
-    double images = 1, widest = 1;
+    double images = 1, widest = 1, bin_count = 1;
     Row furthest = {0, 0, 0};
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
@@ -223,16 +265,19 @@ __device__ inline FaultKind lay_grid(const Input& input, Grid& grid) {
         if (grid.periodic[a]) {
             const double square = dot(duals[a], duals[a]), height = rsqrt(square);
             const double bin_fraction = kBinWidth * square * height;
-            grid.bins[a] = max(min(int(height * (scale * (1 / kBinWidth))), kMaxBins), 1);
-            grid.reach[a] = grid.bins[a] > 1 ? 1 : int(reach = ceil(bin_fraction));
-            grid.span[a] = float(bin_fraction);
+            const int most = input.format == Format::Bins ? kMaxNarrowBins : kMaxBins;
+            const double narrow = fmax(height * (1 / kBinWidth), 1.0);
+            grid.bins[a] =
+                fmin(fmax(fmin(narrow, double(kMaxNarrowBins)), narrow / 2), double(most));
+            reach = grid.bins[a] > 1 ? 1 : ceil(bin_fraction);
         }
+        grid.reach[a] = fmin(reach, 2 * MAX_IMAGE_SHIFT);
+        bin_count *= grid.periodic[a] ? grid.bins[a] : 0x1p32;
         images *= 2 * reach + 1;
         widest = fmax(widest, reach);
         furthest = furthest + absolute(basis.steps[a]) * reach;
         grid.to_grid[a] = duals[a] * (grid.periodic[a] ? per_width : per_width * (1 / kBinWidth));
         grid.unimodular[a] = basis.steps[a];
-        grid.length = fmaxf(grid.length, float(max_abs(grid.cell[a]) * input.per_cutoff));
     }
     if (!(images <= MAX_IMAGES) || widest > MAX_IMAGE_SHIFT)
         return FaultKind::TooManyImages;
@@ -241,10 +286,14 @@ __device__ inline FaultKind lay_grid(const Input& input, Grid& grid) {
 #pragma unroll
     for (int a = 0; a < 3; ++a)
         grid.image[a] = pack_shift(basis.steps[a].as<int>());
+    grid.bin_count = fmin(bin_count, double(~0u));
+    measure(input, basis, grid);
+    if (may_be_direct)
+        lay_image_box(input, basis, grid);
     return kSound;
 }
 
-__device__ inline Grid make_grid(const Input& input, int system, unsigned table_size) {
+__device__ inline Grid make_grid(const Input& input, int system, bool may_be_direct) {
     Grid grid = {};
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
@@ -259,9 +308,7 @@ __device__ inline Grid make_grid(const Input& input, int system, unsigned table_
         if (grid.periodic[a])
             grid.cell[a] = row;
     }
-    grid.fault = lay_grid(input, grid);
-    grid.dense =
-        !input.tensors.batch && double(grid.bins[0]) * grid.bins[1] * grid.bins[2] <= table_size;
+    grid.fault = lay_grid(input, may_be_direct, grid);
     return grid;
 }
 

@@ -6,7 +6,6 @@
 
 namespace tchn {
 
-// An atom, or one of its periodic images.
 template <typename T>
 struct alignas(16) Point {
     Vec<T> position;
@@ -54,13 +53,20 @@ __device__ inline bool is_selected(const Input& input, Point<T> from, Point<T> t
            is_minimum_image(to.position - from.position, shift, cell, T(input.minimum_image));
 }
 
+// `examined` counts the pairs within the cutoff that a selection had to look at.
 template <typename T>
 __device__ inline bool is_listed(const Input& input, Point<T> from, Point<T> to, Shift shift,
-                                 const Row* cell) {
+                                 const Row* cell, unsigned& examined) {
     const Vec<T> delta = pair_delta(from.position, to.position, shift, cell);
     const T square = dot(delta, delta);
-    return square < T(input.threshold) &&
-           (!input.per_pair || is_selected(input, from, to, shift, sqrt(square), cell));
+    if (!(square < T(input.threshold)))
+        return false;
+    return !input.per_pair || (++examined, is_selected(input, from, to, shift, sqrt(square), cell));
+}
+
+// Whether an atom's own image belongs in its row.
+__device__ inline bool lists_own_image(const Input& input, Shift shift) {
+    return shift == 0 ? input.options.self_pairs : shift > 0 || input.options.full;
 }
 
 } // namespace tchn

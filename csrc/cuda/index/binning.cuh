@@ -1,161 +1,132 @@
-// Sorts atoms by bin, in four kernels. They do nothing while kept bins still hold.
+// Sorts the atoms of large systems by bin: a counting sort, in four steps with barriers between.
 #pragma once
 
-#include "cuda/index/checks.cuh"
-#include "cuda/index/workspace.cuh"
+#include "cuda/index/systems.cuh"
 
 namespace tchn {
 
-constexpr int kBinningThreads = 256;
-// The rank of an atom whose pairs are found without bins.
-constexpr unsigned kNotBinned = ~0u;
-
-__device__ inline unsigned binning_thread() {
-    return blockIdx.x * kBinningThreads + threadIdx.x;
-}
+// More atoms than this in one bin are past the limit on pairs, so their order no longer matters.
+constexpr unsigned kMostOrdered = 1 << 19;
 
 template <typename T>
-__device__ inline bool bins_hold(const Input& input, const Workspace<T>& work) {
-    return input.keeps_bins && work.counters->bins_hold;
+__device__ inline void settle(const Input& input, const Workspace<T>& work, const Grid& grid,
+                              const Table& table, unsigned at, Point<T> point, const Place& place) {
+    const Row wrapped =
+        place.wrapped(grid, point.position.template as<double>()) * input.per_cutoff;
+    if (const Shift wrap = place.packed_wrap())
+        work.wraps[point.atom] = wrap, point.atom |= kWrapped;
+    work.sites[at] = point;
+    work.homes[at] = place.bin;
+    work.marks[at] = {mark_coordinate(wrapped.x), mark_coordinate(wrapped.y),
+                      mark_coordinate(wrapped.z), table.tag(place.bin)};
 }
 
-template <typename T>
-__global__ void __launch_bounds__(kBinningThreads) prepare(Input input, Workspace<T> work) {
-    await_previous_kernel();
-    admit_next_kernel();
-    const unsigned thread = binning_thread();
-    Counters& counters = *work.counters;
-    if (thread == 0) {
-        counters.tally = Tally::start(input);
-        counters.next_task[0] = counters.next_task[1] = 0;
-    }
-    if (bins_hold(input, work))
-        return;
-    if (thread == 0) {
-        counters.binned = 0;
-        if (input.keeps_bins)
-            ++counters.rebuilds;
-    }
-    if (thread < work.table_size)
-        work.table[thread] = {0, 0};
-    // Across the blocks first: one multiprocessor is slow to store many grids.
-    const unsigned system = threadIdx.x * gridDim.x + blockIdx.x;
-    if (system < input.grids)
-        work.grids[system] = make_grid(input, system, work.table_size);
-}
+// Each thread takes this many atoms at a time, so that it waits for them together.
+constexpr int kAtomsAtOnce = 4;
 
 template <typename T>
-__device__ inline void count_atom(const Input& input, const Workspace<T>& work, int atom,
-                                  Row position) {
-    Place place;
-    if (const Grid* grid =
-            place_atom(input, work.grids, work.counters->tally, atom, position, place)) {
-        const unsigned slot = table_slot(*grid, place.bin, system_of(input, atom), work.table_size);
-        work.ranks[atom] = atomicAdd(&work.table[slot].count, 1);
-    }
-}
-
-template <typename T>
-__global__ void __launch_bounds__(kBinningThreads) count_bins(Input input, Workspace<T> work) {
-    const int atom = min(binning_thread(), input.atoms - 1);
-    const Row position = load_row<T>(input.tensors.positions, atom).template as<double>();
-    await_previous_kernel();
-    admit_next_kernel();
-    if (atom == binning_thread() && !bins_hold(input, work))
-        count_atom(input, work, atom, position);
-}
-
-// Slots need disjoint ranges but no order, so one atomic a block replaces a device-wide scan.
-template <typename T>
-__global__ void __launch_bounds__(kBinningThreads) allot_ranges(Input input, Workspace<T> work) {
-    __shared__ unsigned long long warp_starts[kBinningThreads / kWarp];
-    await_previous_kernel();
-    admit_next_kernel();
-    if (bins_hold(input, work))
-        return;
-    const unsigned slot = binning_thread();
-    const unsigned count = slot < work.table_size ? work.table[slot].count : 0;
-    unsigned tiles = (count + kTileSize - 1) / kTileSize;
-    const unsigned long long own = uint64_t{tiles} << 32 | count;
-    const unsigned long long start = reserve_in_block(own, warp_starts, &work.counters->binned);
-    if (count == 0)
-        return;
-    work.table[slot].first = unsigned(start);
-    Range* tile = work.tiles + (start >> 32);
-    for (unsigned done = 0; done < count; --tiles) {
-        const unsigned size = tiles == 1 ? count - done : (count - done) / tiles;
-        *tile++ = {unsigned(start) + done, size};
-        done += size;
+__device__ inline void claim_entries(const Input& input, const Workspace<T>& work) {
+    for (unsigned first = grid_thread(); first < input.atoms;
+         first += kAtomsAtOnce * grid_threads()) {
+        Vec<T> positions[kAtomsAtOnce];
+        Claim claims[kAtomsAtOnce];
+#pragma unroll
+        for (unsigned k = 0, atom = first; k < kAtomsAtOnce && atom < input.atoms;
+             ++k, atom += grid_threads())
+            positions[k] = load_row<T>(input.tensors.positions, atom);
+#pragma unroll
+        for (unsigned k = 0, atom = first; k < kAtomsAtOnce && atom < input.atoms;
+             ++k, atom += grid_threads()) {
+            const Extent extent = work.extent_at(input, atom);
+            const Grid& grid = work.grid_at(input, atom);
+            const Table table(input, grid, extent.atoms());
+            Place place;
+            claims[k] = {~0u, 0};
+            if (extent.is_binned &&
+                place_atom(input, grid, work.counters->tally.gravest, atom,
+                           positions[k].template as<double>(), table.fine, place)) {
+                claims[k].entry = table.entry(place.bin);
+                claims[k].rank = atomicAdd(work.table + claims[k].entry, 1);
+            }
+        }
+#pragma unroll
+        for (unsigned k = 0, atom = first; k < kAtomsAtOnce && atom < input.atoms;
+             ++k, atom += grid_threads())
+            work.claims[atom] = claims[k];
     }
 }
 
-// Neighbouring lanes swap halves, so that each store fills whole sectors.
-__device__ inline void store_binned(BinnedAtom<float>* atoms, int at, BinnedAtom<float> atom) {
-    const bool odd = lane_id() & 1;
-    const Vec<float> r = atom.point.position;
-    const int4 front = {__float_as_int(r.x), __float_as_int(r.y), __float_as_int(r.z),
-                        atom.point.atom};
-    const int4 back = {int(atom.key), int(atom.key >> 32), int(atom.wrap), int(atom.wrap >> 32)};
-    const auto swapped = [](int word) { return __shfl_xor_sync(kAllLanes, word, 1); };
-    const int4 given = odd ? front : back;
-    const int4 taken = {swapped(given.x), swapped(given.y), swapped(given.z), swapped(given.w)};
-    const int other_at = swapped(at), even_at = odd ? other_at : at, odd_at = odd ? at : other_at;
-    if (even_at >= 0)
-        reinterpret_cast<int4*>(atoms + even_at)[odd] = odd ? taken : front;
-    if (odd_at >= 0)
-        reinterpret_cast<int4*>(atoms + odd_at)[odd] = odd ? back : taken;
-}
-
-__device__ inline void store_binned(BinnedAtom<double>* atoms, int at, BinnedAtom<double> atom) {
-    if (at >= 0)
-        atoms[at] = atom;
-}
-
+// The table holds each entry's start within its block's segment.
 template <typename T>
-__global__ void __launch_bounds__(kBinningThreads) fill_bins(Input input, Workspace<T> work) {
-    const int atom = min(binning_thread(), input.atoms - 1);
-    const Vec<T> position = load_row<T>(input.tensors.positions, atom);
-    const unsigned rank = work.ranks[atom];
-    const int64_t system = system_of(input, atom);
-    if (work.counters->tally.fault != kNoFault || bins_hold(input, work))
-        return await_previous_kernel();
-    const Grid& grid = work.grid_of(input, system);
-    const Place place = locate(grid, position.template as<double>());
-    const unsigned slot = table_slot(grid, place.bin, system, work.table_size);
-    await_previous_kernel();
-    admit_next_kernel();
-    const bool binned = atom == binning_thread() && rank != kNotBinned;
-    store_binned(work.atoms, binned ? int(work.table[slot].first + rank) : -1,
-                 {{position, atom}, place.bin.key(), place.wrap});
-    if (input.keeps_bins && input.tensors.batch)
-        work.systems[atom] = system;
+__device__ inline void list_members(const Input& input, const Workspace<T>& work) {
+    const BlockSums<unsigned>& sums = work.counters->zeroed.atoms;
+    const unsigned segment = Segment::length(input.atoms, gridDim.x);
+    for (unsigned first = grid_thread(); first < input.atoms;
+         first += kAtomsAtOnce * grid_threads()) {
+        unsigned arrivals[kAtomsAtOnce], starts[kAtomsAtOnce];
+#pragma unroll
+        for (unsigned k = 0; k < kAtomsAtOnce; ++k) {
+            const unsigned own = min(first + k * grid_threads(), input.atoms - 1u);
+            const Claim claim = work.claims[own];
+            const unsigned entry = claim.entry == ~0u ? own : claim.entry;
+            arrivals[k] = sums.before(entry / segment) + work.table[entry] + claim.rank;
+            starts[k] = sums.before(own / segment) + work.table[own];
+        }
+#pragma unroll
+        for (unsigned k = 0, own = first; k < kAtomsAtOnce && own < input.atoms;
+             ++k, own += grid_threads())
+            work.members[arrivals[k]] = own, work.starts[own] = starts[k];
+    }
+    if (grid_thread() == 0)
+        work.starts[input.atoms] = input.atoms;
 }
 
-// The binning itself, for users who walk it in a kernel of their own.
+// A repeatable unordered list follows the order within the bins, which is then made that of the
+// atoms. Otherwise it is left to the race of their claims.
 template <typename T>
-__global__ void __launch_bounds__(kBinningThreads)
-    describe_bins(Input input, Output output, Workspace<T> work) {
-    await_previous_kernel();
-    const int64_t thread = binning_thread();
-    Vec<int>* bins = reinterpret_cast<Vec<int>*>(output.bins);
-    Vec<int>* grids = reinterpret_cast<Vec<int>*>(output.grids);
-    const auto row = [](const int (&values)[3]) {
-        return Vec<int>{values[0], values[1], values[2]};
+__device__ inline void settle_members(const Input& input, const Workspace<T>& work) {
+    const bool orders = input.format == Format::Unordered && input.options.repeatable;
+    const auto member = [&](unsigned arrival) {
+        return point_of<T>(input, work.members[min(arrival, input.atoms - 1u)]);
     };
-    if (thread < input.grids && work.grids[thread].fault == kSound) {
-        const Grid& grid = work.grids[thread];
-        grids[5 * thread] = row(grid.bins), grids[5 * thread + 1] = row(grid.reach);
-        for (int a = 0; a < 3; ++a)
-            grids[5 * thread + 2 + a] = grid.unimodular[a].template as<int>();
+    Point<T> next = member(grid_thread());
+    for (unsigned arrival = grid_thread(); arrival < input.atoms; arrival += grid_threads()) {
+        const Point<T> point = next;
+        next = member(arrival + grid_threads());
+        const Extent extent = work.extent_at(input, arrival);
+        if (!extent.is_binned)
+            continue;
+        const Grid& grid = work.grid_at(input, arrival);
+        const Table table(input, grid, extent.atoms());
+        const Place place = locate(grid, point.position.template as<double>(), table.fine);
+        const unsigned* start = work.starts + table.entry(place.bin);
+        unsigned at = arrival;
+        if (orders && start[1] - start[0] <= kMostOrdered) {
+            at = start[0];
+#pragma unroll 4
+            for (unsigned other = start[0], end = start[1]; other < end; ++other)
+                at += work.members[other] < point.atom;
+        }
+        settle(input, work, grid, table, at, point, place);
     }
-    if (thread >= input.atoms)
-        return;
-    const Row position = load_row<T>(input.tensors.positions, thread).template as<double>();
-    Place place;
-    if (place_atom(input, work.grids, work.counters->tally, thread, position, place)) {
-        bins[thread] = row(place.bin.along);
-        bins[input.atoms + thread] = unpack_shift(place.wrap);
-    }
+}
+
+// Returns false at a fault. The caller adds the last barrier, if its kernel goes on.
+template <typename T>
+__device__ inline bool bin_atoms(const Input& input, const Workspace<T>& work) {
+    claim_entries(input, work);
+    grid_barrier();
+    const Count fault = work.counters->tally.gravest.fault;
+    work.counters->zeroed.atoms.add(scan_segment<unsigned>(
+        Segment(input.atoms), [&](unsigned entry) { return work.table[entry]; },
+        [&](unsigned entry, unsigned before, unsigned) { work.table[entry] = before; }));
+    if (fault != kNoFault)
+        return false;
+    grid_barrier();
+    list_members(input, work);
+    grid_barrier();
+    settle_members(input, work);
+    return true;
 }
 
 } // namespace tchn

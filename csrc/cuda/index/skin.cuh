@@ -9,16 +9,10 @@ namespace tchn {
 // Further out, a fresh binning decides, and applies the limit on distance.
 constexpr double kMaxKeptLaps = 1 << 17;
 
-// Stretches each kept grid onto its system's present cell.
-template <typename T>
-__global__ void __launch_bounds__(kBinningThreads) refit_grids(Input input, Workspace<T> work) {
-    await_previous_kernel();
-    const unsigned system = binning_thread();
-    if (system >= input.grids || !work.counters->bins_hold)
-        return;
-    const Grid fresh = make_grid(input, system, work.table_size);
-    Grid& grid = work.grids[system];
-    // A faulty cell matters only once an atom is in it, which `refresh_atoms` sees.
+// Stretches a kept grid onto its system's present cell.
+__device__ inline void refit(const Input& input, int system, Grid& grid) {
+    const Grid fresh = make_grid(input, system, false);
+    // A faulty cell matters only once an atom is in it.
     if (fresh.fault != kSound || grid.fault != kSound) {
         grid.fault = FaultKind::InvalidCell;
         return;
@@ -34,7 +28,6 @@ __global__ void __launch_bounds__(kBinningThreads) refit_grids(Input input, Work
         holds &= grid.periodic[a] == fresh.periodic[a];
     }
     basis.complete();
-    grid.length = fresh.length;
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
         const Row dual = basis.dual(a);
@@ -47,44 +40,49 @@ __global__ void __launch_bounds__(kBinningThreads) refit_grids(Input input, Work
         holds &= grid.leeway[a] >= 0 && fresh.bins[a] <= 2 * grid.bins[a] &&
                  2 * fresh.reach[a] >= grid.reach[a];
     }
+    measure(input, basis, grid);
     if (!holds)
         grid.fault = FaultKind::InvalidCell;
 }
 
-// False if the atom has strayed too far from `bin`; otherwise sets the wrap that keeps it there.
-__device__ inline bool follow(const Grid& grid, Bin bin, Row position, Shift& packed_wrap) {
-    Row wrap = {0, 0, 0};
+// False if the atom has strayed too far from its bin; otherwise sets the wrap that keeps it there.
+__device__ inline bool follow(const Grid& grid, Row position, Place& place) {
+    const int bin[3] = {place.bin.x, place.bin.y, place.bin.z};
     bool holds = true;
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
-        const double along = dot(position, grid.to_grid[a]) * (grid.periodic[a] ? grid.bins[a] : 1);
-        const double from_middle = along - (bin.along[a] + 0.5);
-        const double laps = round(from_middle / grid.bins[a]);
-        holds &= fabs(from_middle - laps * grid.bins[a]) <= 0.5 + grid.leeway[a] &&
-                 fabs(laps) <= kMaxKeptLaps;
-        wrap = wrap + grid.unimodular[a] * laps;
+        const double bins = grid.periodic[a] ? grid.bins[a] : 1;
+        const double from_middle = dot(position, grid.to_grid[a]) * bins - (bin[a] + 0.5);
+        const double laps = grid.periodic[a] ? round(from_middle / bins) : 0;
+        holds &=
+            fabs(from_middle - laps * bins) <= 0.5 + grid.leeway[a] && fabs(laps) <= kMaxKeptLaps;
+        place.wrap = place.wrap + grid.unimodular[a] * laps;
     }
-    if (!holds || !(max_abs(wrap) <= kMaxKeptLaps))
-        return false;
-    packed_wrap = pack_shift(wrap.as<int>());
-    return true;
+    return holds && max_abs(place.wrap) <= kMaxKeptLaps;
 }
 
 template <typename T>
-__global__ void __launch_bounds__(kBinningThreads) refresh_atoms(Input input, Workspace<T> work) {
+__global__ void __launch_bounds__(kBlockThreads)
+    refit_grids(const __grid_constant__ Input input, const __grid_constant__ Workspace<T> work) {
+    if (grid_thread() < input.grids && work.counters->bins_hold)
+        refit(input, grid_thread(), work.grids[grid_thread()]);
+}
+
+template <typename T>
+__global__ void __launch_bounds__(kBlockThreads)
+    refresh_atoms(const __grid_constant__ Input input, const __grid_constant__ Workspace<T> work) {
     await_previous_kernel();
-    const int at = binning_thread();
+    const unsigned at = grid_thread();
     if (at >= input.atoms || !work.counters->bins_hold)
         return;
-    BinnedAtom<T> binned = work.atoms[at];
-    const int atom = binned.point.atom;
-    const int64_t system = input.tensors.batch ? work.systems[atom] : 0;
-    const Grid& grid = work.grid_of(input, system);
-    binned.point.position = load_row<T>(input.tensors.positions, atom);
-    const Row position = binned.point.position.template as<double>();
-    if (system_of(input, atom) == system && grid.fault == kSound &&
-        follow(grid, Bin::from_key(binned.key), position, binned.wrap)) {
-        work.atoms[at] = binned;
+    const Point<T> point = point_of<T>(input, work.sites[at].atom & ~kWrapped);
+    Place place = {work.homes[at]};
+    const bool is_in_place = !work.kept_batch || work.kept_batch[at] == system_of(input, at);
+    const Grid* grid = is_in_place ? &work.grid_at(input, at) : nullptr;
+    if (grid && grid->fault == kSound &&
+        follow(*grid, point.position.template as<double>(), place)) {
+        settle(input, work, *grid, Table(input, *grid, work.extent_at(input, at).atoms()), at,
+               point, place);
     } else {
         work.counters->bins_hold = false;
     }

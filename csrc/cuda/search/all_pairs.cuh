@@ -1,54 +1,111 @@
-// For few atoms in one cell, binning costs more than it saves. Every block places all the atoms,
-// sifts its share of the pairs of atoms, and tries the images of those that are left.
+// An unordered list of one small system, in one launch. Every block places all the atoms. Each warp
+// sifts its share of the pairs of atoms, and tries the images of those that are left: once to
+// count them, and once to write.
 #pragma once
 
-#include "cuda/core/tuning.cuh"
-#include "cuda/emit/finish.cuh"
-#include "cuda/geometry/pair.cuh"
+#include "cuda/emit/store.cuh"
 #include "cuda/index/checks.cuh"
+#include "cuda/search/counting.cuh"
 
 namespace tchn {
 
-// All that the blocks share. It starts zeroed.
-struct Meeting {
-    // The blocks that have ended above the pairs found, so one atomic tells the last block both.
-    static constexpr unsigned long long kOneBlock = 1ull << 48;
-    unsigned long long found;
-    Tally tally; // left by the last block, for a finishing kernel
-};
+// Selection among many images needs the other searches' limit on the pairs examined.
+inline bool tries_all_pairs(const Input& input) {
+    return input.options.algorithm != Algorithm::CellList && input.format == Format::Unordered &&
+           input.atoms <= kDirectAtoms && !input.tensors.batch && !input.tensors.types &&
+           !input.keeps_bins && !(input.per_pair && may_have_lattice(input));
+}
 
 // Atom i meets itself and the half of the others that follow it around a ring.
 __host__ __device__ inline unsigned atom_pairs(unsigned atoms) {
     return atoms * (atoms / 2 + 1);
 }
 
-// The images of one atom that may lie within the cutoff of another.
-struct ImageBox {
-    int low[3];
-    unsigned size[3];
+// All that the blocks share.
+struct Meeting {
+    Count running; // a rough total, which only stops a hopeless count
+    Count of_blocks[kAllPairsThreads];
+};
 
-    __device__ ImageBox(const Grid& grid, const float* from, const float* to) {
-#pragma unroll
-        for (int a = 0; a < 3; ++a) {
-            low[a] = __float2int_ru(from[a] - to[a] - reach(grid, a));
-            size[a] = __float2int_rd(from[a] - to[a] + reach(grid, a)) - low[a] + 1;
+// `kLattice` is false when the host knows that no axis is periodic.
+template <typename T, bool kLattice>
+struct SmallSystem {
+    static constexpr int kSites = kLattice ? kDirectAtoms : 1;
+
+    Gravest gravest;
+    Grid grid;
+    float reach[3]; // of the cutoff, in fractions of the reduced cell
+    Shift wraps[kSites];
+    float fractions[kSites][3];
+
+    __device__ void place(const Input& input) {
+        Vec<T> position = load_row<T>(input.tensors.positions, min(threadIdx.x, input.atoms - 1));
+        if (threadIdx.x == 0) {
+            gravest.fault = kNoFault;
+            grid.cell[0] = grid.cell[1] = grid.cell[2] = {0, 0, 0};
+            if constexpr (kLattice)
+                grid = make_grid(input, 0, false);
         }
+        __syncthreads();
+        if (const int a = kAllPairsThreads - 1 - threadIdx.x; kLattice && a < 3) {
+            const Row scaled = grid.to_grid[a] * input.cutoff;
+            // The excess covers the rounding of the fractions.
+            reach[a] = grid.periodic[a]
+                           ? float(kBinWidth) * sqrtf(float(dot(scaled, scaled))) + 0x1p-19f
+                           : 0;
+        }
+        for (int atom = threadIdx.x; atom < input.atoms; atom += kAllPairsThreads) {
+            if (atom != threadIdx.x)
+                position = load_row<T>(input.tensors.positions, atom);
+            if constexpr (kLattice) {
+                Place place = {};
+                place_atom(input, grid, gravest, atom, position.template as<double>(), 0, place);
+                wraps[atom] = place.packed_wrap();
+#pragma unroll
+                for (int a = 0; a < 3; ++a) {
+                    const double coordinate = dot(position.template as<double>(), grid.to_grid[a]);
+                    fractions[atom][a] = grid.periodic[a] ? coordinate - floor(coordinate) : 0;
+                }
+            } else if (!is_finite(position)) {
+                gravest.report(FaultKind::NonFinitePosition, atom);
+            }
+        }
+        __syncthreads();
     }
 
-    // The excess covers the rounding of the fractions.
-    __device__ static float reach(const Grid& grid, int axis) {
-        return grid.span[axis] + 1.0f / (1 << 21);
+    __device__ float most_images() const {
+        return kLattice ? (floorf(2 * reach[0]) + 1) * (floorf(2 * reach[1]) + 1) *
+                              (floorf(2 * reach[2]) + 1)
+                        : 1;
     }
 
-    __device__ static bool may_hold_any(const float (&reach)[3], const float* from,
-                                        const float* to) {
+    // Without a lattice this is the exact test.
+    __device__ bool may_list(const Input& input, unsigned one, unsigned two) const {
+        unsigned examined = 0;
+        if constexpr (!kLattice)
+            return one != two && is_listed(input, point_of<T>(input, one), point_of<T>(input, two),
+                                           0, grid.cell, examined);
         bool may = true;
 #pragma unroll
         for (int a = 0; a < 3; ++a) {
-            const float apart = fabsf(from[a] - to[a]);
+            const float apart = fabsf(fractions[one][a] - fractions[two][a]);
             may &= fminf(apart, 1 - apart) <= reach[a];
         }
         return may;
+    }
+};
+
+// The images of one atom that may lie within the cutoff of another.
+struct NearImages {
+    int low[3];
+    unsigned size[3];
+
+    __device__ NearImages(const float* reach, const float* from, const float* to) {
+#pragma unroll
+        for (int a = 0; a < 3; ++a) {
+            low[a] = ceilf(from[a] - to[a] - reach[a]);
+            size[a] = int(floorf(from[a] - to[a] + reach[a])) - low[a] + 1;
+        }
     }
 
     __device__ unsigned count() const { return size[0] * size[1] * size[2]; }
@@ -66,184 +123,161 @@ struct ImageBox {
     }
 };
 
-// `kLattice` is false when the host knows that no axis is periodic.
+// One warp's share. Where pairs are few and images many, 2^share_bits items share each pair.
 template <typename T, bool kLattice>
-struct AllPairs {
-    static constexpr int kSites = kLattice ? kAllPairsAtoms : 1;
+struct PairShare {
+    const Input& input;
+    const SmallSystem<T, kLattice>& system;
+    unsigned* kept; // the share above two atoms of 11 bits
+    int share_bits = 0;
+    unsigned first_item, stride, end, count = 0;
+    bool holds_all = false; // the last sifting kept the whole share
 
-    Tally tally;
-    Grid grid;
-    unsigned long long found;   // stands in for the meeting when there is one block
-    unsigned long long earlier; // the pairs of the blocks that came first
-    unsigned kept;
-    bool is_last;
-    Shift wraps[kSites];
-    float fractions[kSites][3];
-    unsigned pairs[kPairsPerBlock]; // low atom << 16 | high atom
-
-    __device__ static Point<T> point(const Input& input, int atom) {
-        return {load_row<T>(input.tensors.positions, atom), atom};
-    }
-
-    __device__ void place(const Input& input) {
-        Vec<T> position = load_row<T>(input.tensors.positions, min(threadIdx.x, input.atoms - 1));
-        if (threadIdx.x == kWarp)
-            tally = Tally::start(input), found = kept = 0;
-        if (threadIdx.x == 0) {
-            if constexpr (kLattice) {
-                grid = make_grid(input, 0, 0);
-            } else {
-                grid.cell[0] = grid.cell[1] = grid.cell[2] = {0, 0, 0};
-            }
-        }
-        __syncthreads();
-        for (int atom = threadIdx.x; atom < input.atoms; atom += kAllPairsThreads) {
-            if (atom != threadIdx.x)
-                position = load_row<T>(input.tensors.positions, atom);
-            if constexpr (kLattice) {
-                Place place = {};
-                place_atom(input, &grid, tally, atom, position.template as<double>(), place);
-                wraps[atom] = place.wrap;
-#pragma unroll
-                for (int a = 0; a < 3; ++a)
-                    fractions[atom][a] = place.fraction[a];
-            } else {
-                check_open_atom(input, tally, atom, position);
-            }
-        }
-        check_types(input, tally, threadIdx.x, kAllPairsThreads);
-        __syncthreads();
-    }
-
-    __device__ void sift(const Input& input) {
-        const unsigned atoms = input.atoms, total = atom_pairs(atoms);
-        const unsigned share = (total + gridDim.x - 1) / gridDim.x;
-        const unsigned end = min(total, (blockIdx.x + 1) * share);
-        const unsigned more_steps = kAllPairsThreads / atoms, more_atoms = kAllPairsThreads % atoms;
-        unsigned item = blockIdx.x * share + threadIdx.x, step = item / atoms, one = item % atoms;
-        float reach[3] = {};
-#pragma unroll
-        for (int a = 0; a < 3 * kLattice; ++a)
-            reach[a] = ImageBox::reach(grid, a);
-        for (; item - lane_id() < end; item += kAllPairsThreads) {
-            const unsigned two = one + step < atoms ? one + step : one + step - atoms;
-            bool keep = item < end && (2 * step != atoms || one < two);
-            if (keep && input.tensors.batch)
-                keep = input.tensors.batch[one] == input.tensors.batch[two];
-            if constexpr (kLattice) {
-                keep = keep && ImageBox::may_hold_any(reach, fractions[one], fractions[two]);
-            } else {
-                keep = keep && step != 0 &&
-                       is_listed(input, point(input, one), point(input, two), 0, grid.cell);
-            }
-            const unsigned lanes = __ballot_sync(kAllLanes, keep);
-            const unsigned first =
-                from_lane(lane_id() == 0 ? atomicAdd(&kept, __popc(lanes)) : 0, 0);
-            if (keep)
-                pairs[first + rank_in(lanes)] = min(one, two) << 16 | max(one, two);
-            step += more_steps, one += more_atoms;
-            if (one >= atoms)
-                one -= atoms, ++step;
-        }
-    }
-
-    // Without a lattice, every pair that is left is listed.
-    __device__ void list_pairs(const Search& search, unsigned long long* total) {
-        const Input& input = search.input;
-        const unsigned long long own = kept << input.options.full;
-        int64_t first = tally.reserved;
-        if (gridDim.x > 1) {
-            if (threadIdx.x == 0)
-                earlier = atomicAdd(total, own) % Meeting::kOneBlock;
-            __syncthreads();
-            first += earlier;
-        } else if (threadIdx.x == 0) {
-            *total = own;
-        }
-        for (unsigned at = threadIdx.x; at < kept; at += kAllPairsThreads) {
-            store_listed(search, first + at, kept, point(input, pairs[at] >> 16),
-                         point(input, pairs[at] & 0xffff), 0, grid.cell);
-        }
-    }
-
-    __device__ void list_images(const Search& search, unsigned long long* total) {
-        const Input& input = search.input;
-        // In a small cell, spare threads share the images of a pair.
-        const float most_images = (floorf(2 * grid.span[0]) + 1) * (floorf(2 * grid.span[1]) + 1) *
-                                  (floorf(2 * grid.span[2]) + 1);
-        int share_bits = 0;
-        while ((1 << share_bits) < most_images &&
-               max(kept, 1u) << share_bits <= kAllPairsThreads / 2)
+    __device__ PairShare(const Input& input, const SmallSystem<T, kLattice>& system, unsigned* kept)
+        : input(input), system(system), kept(kept) {
+        const unsigned pairs = atom_pairs(input.atoms);
+        while (share_bits < 10 && (1 << share_bits) < system.most_images() &&
+               pairs << share_bits <= grid_threads() / 2)
             ++share_bits;
-        const unsigned shares = 1 << share_bits, tasks = kept << share_bits;
+        // Neighbouring items tend to cost alike, so with a lattice the warps take them in turn.
+        const unsigned items = pairs << share_bits, warps = grid_threads() / kWarp,
+                       warp = grid_thread() / kWarp;
+        const unsigned length = Segment::length(items, warps);
+        stride = kLattice ? warps : 1, first_item = min(kLattice ? warp : warp * length, items);
+        end = min(length, Segment::length(items - first_item, stride));
+    }
+
+    // Keeps what it can of the items from `first` on, and returns where it stopped.
+    __device__ unsigned sift(unsigned first) {
+        const unsigned atoms = input.atoms;
+        const float per_atom = 1.0f / atoms;
+        __syncwarp();
 #pragma unroll 1
-        for (unsigned task = threadIdx.x; task - lane_id() < tasks; task += kAllPairsThreads) {
-            const unsigned pair = pairs[min(task, tasks - 1) >> share_bits];
-            const Point<T> from = point(input, pair >> 16), to = point(input, pair & 0xffff);
-            const ImageBox box(grid, fractions[from.atom], fractions[to.atom]);
-            const unsigned images = task < tasks ? box.count() : 0;
+        for (count = 0; first < end && count <= kKeptPairs - kWarp; first += kWarp) {
+            const unsigned item = first_item + stride * min(first + lane_id(), end - 1),
+                           pair = item >> share_bits;
+            const unsigned step = (pair + 0.5f) * per_atom, one = pair - step * atoms;
+            const unsigned two = one + step < atoms ? one + step : one + step - atoms;
+            const bool keeps = first + lane_id() < end & (2 * step != atoms | one < two) &
+                               system.may_list(input, one, two);
+            const unsigned lanes = __ballot_sync(kAllLanes, keeps);
+            if (keeps)
+                kept[count + rank_in(lanes)] =
+                    (item & low_bits(share_bits)) << 22 | min(one, two) << 11 | max(one, two);
+            count += __popc(lanes);
+        }
+        __syncwarp();
+        return first;
+    }
+
+    // `take(is_listed, from, to, shift)` comes for the whole warp, and may end the walk.
+    template <typename Take>
+    __device__ void walk(Take take) {
 #pragma unroll 1
-            for (unsigned image = task & (shares - 1); __any_sync(kAllLanes, image < images);
-                 image += shares) {
-                const Shift shift =
-                    image < images ? box.shift(grid, image) + wraps[from.atom] - wraps[to.atom] : 0;
-                const bool listed = image < images && (from.atom != to.atom || shift > 0) &&
-                                    is_listed(input, from, to, shift, grid.cell);
-                const unsigned lanes = __ballot_sync(kAllLanes, listed);
-                if (lanes == 0)
-                    continue;
-                const unsigned long long own = __popc(lanes) << input.options.full;
-                const int64_t first =
-                    tally.reserved +
-                    from_lane(lane_id() == 0 ? atomicAdd(total, own) % Meeting::kOneBlock : 0, 0);
-                if (first > input.stop_count)
+        for (unsigned first = 0; first < end;) {
+            const unsigned stop = holds_all ? end : sift(first);
+            holds_all = first == 0 && stop >= end, first = stop;
+#pragma unroll 1
+            for (unsigned at = lane_id(); at - lane_id() < count; at += kWarp) {
+                const unsigned pair = kept[min(at, count - 1)];
+                const Point<T> from = point_of<T>(input, pair >> 11 & 2047),
+                               to = point_of<T>(input, pair & 2047);
+                if (!(kLattice ? walk_images(from, to, at < count ? pair >> 22 : ~0u >> 1, take)
+                               : take(at < count, from, to, 0)))
                     return;
-                if (listed)
-                    store_listed(search, first + rank_in(lanes), __popc(lanes), from, to, shift,
-                                 grid.cell);
             }
         }
+    }
+
+    template <typename Take>
+    __device__ bool walk_images(Point<T> from, Point<T> to, unsigned image, Take take) const {
+        const NearImages near(system.reach, system.fractions[from.atom], system.fractions[to.atom]);
+        unsigned examined = 0;
+#pragma unroll 1
+        for (; __any_sync(kAllLanes, image < near.count()); image += 1 << share_bits) {
+            const bool exists = image < near.count();
+            const Shift shift = exists ? near.shift(system.grid, image) + system.wraps[from.atom] -
+                                             system.wraps[to.atom]
+                                       : 0;
+            if (!take(exists && (from.atom != to.atom || shift > 0) &&
+                          is_listed(input, from, to, shift, system.grid.cell, examined),
+                      from, to, shift))
+                return false;
+        }
+        return true;
     }
 };
 
-__global__ void clear_meeting(Meeting* meeting) {
-    admit_next_kernel();
-    meeting->found = 0;
-}
-
-// A lone block needs no `meeting`. With `finishes`, the last block to end also finishes the search.
+// A lone block without a lattice needs no `meeting`.
 template <typename T, bool kLattice>
 __global__ void __launch_bounds__(kAllPairsThreads)
-    search_all_pairs(const __grid_constant__ Search search, Meeting* meeting, bool finishes) {
-    __shared__ AllPairs<T, kLattice> block;
-    block.place(search.input);
-    if (block.tally.fault == kNoFault)
-        block.sift(search.input);
-    await_previous_kernel();
-    __syncthreads();
-    unsigned long long* total = gridDim.x > 1 ? &meeting->found : &block.found;
-    if constexpr (kLattice) {
-        if (block.kept != 0)
-            block.list_images(search, total);
-    } else {
-        block.list_pairs(search, total);
+    search_all_pairs(const __grid_constant__ Search search, Meeting* meeting) {
+    constexpr int kWarps = kAllPairsThreads / kWarp;
+    constexpr Count kPairsPerReport = 1 << 14;
+    __shared__ SmallSystem<T, kLattice> system;
+    __shared__ union {
+        unsigned kept[kKeptPairs];
+        Turntable<T> turntable;
+    } memory[kWarps];
+    __shared__ Count of_warps[kWarps];
+    const Input& input = search.input;
+    system.place(input);
+    const bool is_sound = system.gravest.fault == kNoFault;
+    const bool is_metered =
+        kLattice && is_sound && system.most_images() * atom_pairs(input.atoms) > 0x1p28f;
+    if (is_metered) {
+        if (grid_thread() == 0)
+            meeting->running = 0;
+        grid_barrier();
     }
+    PairShare<T, kLattice> share(input, system, memory[warp_in_block()].kept);
+    share.end = is_sound ? share.end : 0;
+    Count found = 0, reported = 0;
+    share.walk([&](bool is_listed, Point<T>, Point<T>, Shift) {
+        found += __popc(__ballot_sync(kAllLanes, is_listed));
+        if (!is_metered || found - reported < kPairsPerReport)
+            return true;
+        const Count running = lane_id() == 0 ? atomicAdd(&meeting->running, found - reported) : 0;
+        reported = found;
+        return from_lane(running, 0) << input.options.full <= input.stop_count;
+    });
+    if (lane_id() == 0)
+        of_warps[threadIdx.x / kWarp] = found;
     __syncthreads();
-    if (threadIdx.x == 0) {
-        // The fences put every block's stores before the NaN that an overflow writes over them.
-        if (gridDim.x > 1)
-            __threadfence();
-        const unsigned long long before = atomicAdd(total, Meeting::kOneBlock);
-        block.is_last = before / Meeting::kOneBlock == gridDim.x - 1;
-        block.tally.counted = block.tally.reserved += before % Meeting::kOneBlock;
-        if (block.tally.reserved > search.output.slots)
-            __threadfence();
-        if (block.is_last && !finishes)
-            meeting->tally = block.tally;
+    const Count of_warp = lane_id() < kWarps ? of_warps[lane_id()] : 0,
+                through = inclusive_sum(of_warp);
+    Count before = from_lane(through - of_warp, warp_in_block()),
+          total = from_lane(through, kWarp - 1);
+    if (gridDim.x > 1) {
+        if (threadIdx.x == 0)
+            meeting->of_blocks[blockIdx.x] = total;
+        grid_barrier();
+        Count earlier = total = 0;
+#pragma unroll 4
+        for (unsigned block = lane_id(); block < gridDim.x; block += kWarp) {
+            const Count of_block = meeting->of_blocks[block];
+            total += of_block, earlier += block < blockIdx.x ? of_block : 0;
+        }
+        before += warp_sum(earlier), total = warp_sum(total);
     }
-    __syncthreads();
-    if (block.is_last && finishes)
-        finish_search<T>(search, block.tally, threadIdx.x, kAllPairsThreads);
+    const Report report = announce(search, with_mirrors(input, {system.gravest, total}));
+    if (search.pass == Pass::Count)
+        return;
+    const unsigned first_pair = input.options.self_pairs ? input.atoms : 0;
+    int64_t next = first_pair + before;
+    share.end = report.fault == 0 ? share.end : 0;
+    share.walk([&](bool is_listed, Point<T> from, Point<T> to, Shift shift) {
+        const unsigned lanes = __ballot_sync(kAllLanes, is_listed);
+        int64_t at = next + rank_in(lanes);
+        next += __popc(lanes);
+#pragma unroll 1
+        for (int mirror = 0; is_listed && mirror <= input.options.full && at < search.output.slots;
+             ++mirror, at += total)
+            store_slot(search.output, at, Slot<T>::of(from, to, shift, system.grid.cell, mirror));
+        return next < search.output.slots;
+    });
+    __syncwarp();
+    finish_unordered(search, memory[warp_in_block()].turntable, report);
 }
 
 } // namespace tchn

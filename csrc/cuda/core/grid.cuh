@@ -1,0 +1,82 @@
+// How the blocks of one kernel share out work, and wait for each other.
+#pragma once
+
+#include <cooperative_groups.h>
+
+#include "cuda/core/tuning.cuh"
+#include "cuda/core/warp.cuh"
+
+namespace tchn {
+
+__device__ inline unsigned warp_in_block() {
+    return from_lane(threadIdx.x / kWarp, 0);
+}
+
+__device__ inline unsigned grid_thread() {
+    return blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+__device__ inline unsigned grid_threads() {
+    return gridDim.x * blockDim.x;
+}
+
+// The kernel must have been launched `together`.
+__device__ inline void grid_barrier() {
+    if (gridDim.x == 1) {
+        __syncthreads();
+    } else {
+        cooperative_groups::this_grid().sync();
+    }
+}
+
+// One block's stretch of some items.
+struct Segment {
+    unsigned begin, end;
+
+    __host__ __device__ static unsigned length(unsigned items, unsigned blocks) {
+        return (items + blocks - 1) / blocks;
+    }
+
+    __device__ Segment(unsigned items, unsigned length)
+        : begin(min(blockIdx.x * length, items)), end(min(begin + length, items)) {}
+
+    __device__ explicit Segment(unsigned items) : Segment(items, length(items, gridDim.x)) {}
+};
+
+// The sum over the warps before this one of a value that each warp's lanes agree on.
+template <typename U>
+__device__ inline U sum_before_warp(U of_warp, U& of_block) {
+    __shared__ U sums[kBlockWarps];
+    __syncthreads();
+    if (lane_id() == 0)
+        sums[threadIdx.x / kWarp] = of_warp;
+    __syncthreads();
+    U before = of_block = 0;
+#pragma unroll
+    for (int warp = 0; warp < kBlockWarps; ++warp) {
+        before = warp == threadIdx.x / kWarp ? of_block : before;
+        of_block += sums[warp];
+    }
+    return before;
+}
+
+// Calls `store(item, sum of the items before it, its value)` for a segment, and returns the total.
+template <typename U, typename Load, typename Store>
+__device__ inline U scan_segment(Segment segment, Load load, Store store) {
+    const unsigned share = Segment::length(segment.end - segment.begin, kBlockThreads) * kWarp;
+    const unsigned begin = segment.begin + threadIdx.x / kWarp * share;
+    const unsigned end = min(begin + share, segment.end);
+    U own = 0, total;
+    for (unsigned item = begin + lane_id(); item < end; item += kWarp)
+        own += load(item);
+    U before = sum_before_warp(warp_sum(own), total);
+    for (unsigned item = begin + lane_id(); item - lane_id() < end; item += kWarp) {
+        const U value = item < end ? load(item) : 0, through = before + inclusive_sum(value);
+        if (item < end)
+            store(item, through - value, value);
+        before = from_lane(through, kWarp - 1);
+    }
+    return total;
+}
+
+} // namespace tchn

@@ -1,0 +1,163 @@
+// The first step of every search: each system's atoms and grid, and all that a small system needs.
+#pragma once
+
+#include "cuda/core/launch.cuh"
+#include "cuda/index/checks.cuh"
+
+namespace tchn {
+
+// How far `atom`'s system goes on in one direction. The warp probes 32 places at a time, first ever
+// further apart and then ever closer. In range even for an invalid batch.
+__device__ inline unsigned system_extent(const Input& input, int atom, int direction) {
+    const int64_t system = input.tensors.batch[atom];
+    const unsigned most = direction < 0 ? atom : input.atoms - 1 - atom;
+    unsigned extent = 0;
+    bool widens = true;
+    for (unsigned stride = 8; stride > 0;) {
+        const Count probe = extent + Count{stride} * (lane_id() + 1);
+        const bool inside =
+            probe <= most && input.tensors.batch[atom + direction * int64_t(probe)] == system;
+        const unsigned outside = ~__ballot_sync(kAllLanes, inside);
+        extent += stride * (outside != 0 ? __ffs(outside) - 1 : kWarp);
+        widens &= outside == 0;
+        stride = widens ? stride * kWarp : stride == 8 ? 1 : stride / kWarp;
+    }
+    return extent;
+}
+
+// The systems of 32 consecutive atoms. Lanes past the last atom repeat it.
+__device__ inline Range system_of_lane(const Input& input, int first_atom) {
+    const int atom = min(first_atom + lane_id(), input.atoms - 1);
+    const int last_atom = from_lane(atom, kWarp - 1);
+    const int64_t system = input.tensors.batch[atom];
+    const unsigned starts =
+        __ballot_sync(kAllLanes, system != __shfl_up_sync(kAllLanes, system, 1));
+    const unsigned below = starts & low_bits(lane_id() + 1), above = starts & ~below;
+    const unsigned earliest = first_atom - system_extent(input, first_atom, -1);
+    const unsigned latest = last_atom + system_extent(input, last_atom, 1);
+    const unsigned first = below ? first_atom + 31 - __clz(below) : earliest;
+    return {first, (above ? first_atom + __ffs(above) - 1 : latest + 1) - first};
+}
+
+// Each block lays the grids that its own segment needs, so a grid may be stored twice, alike.
+template <typename T>
+__device__ inline void lay_grids(const Input& input, const Workspace<T>& work, Segment own) {
+    const bool shared = !input.cell_per_system && !input.pbc_per_system;
+    for (int atom = own.begin + threadIdx.x;
+         atom < (shared ? min(own.begin + 1, own.end) : own.end); atom += kBlockThreads) {
+        const int64_t system = grid_index(input, atom);
+        if (uint64_t(system) < input.grids &&
+            (atom == own.begin || system != system_of(input, atom - 1)))
+            work.grids[system] = make_grid(input, system, work.extents && work.direct_atoms != 0);
+    }
+}
+
+// An atom of a direct system with a lattice gets its wrap, and its fractions as a mark.
+template <typename T>
+__device__ inline void place_direct(const Workspace<T>& work, const Grid& grid, int atom,
+                                    Row position, const Place& place) {
+    const Row wrapped = place.wrapped(grid, position);
+    double fractions[3], more[3];
+#pragma unroll
+    for (int a = 0; a < 3; ++a) {
+        fractions[a] = dot(wrapped, grid.box.to_fraction[a]);
+        fractions[a] -= more[a] = grid.periodic[a] ? floor(fractions[a]) : 0;
+    }
+    work.wraps[atom] = pack_shift((place.wrap + Row{more[0], more[1], more[2]}).as<int>());
+    work.marks[atom] = {mark_coordinate(fractions[0]), mark_coordinate(fractions[1]),
+                        mark_coordinate(fractions[2]), 0};
+}
+
+// Checks every atom, and decides which systems are binned.
+template <typename T>
+__device__ inline void place_systems(const Input& input, const Workspace<T>& work, Segment own,
+                                     Gravest& note) {
+    // From the last warp down, so that in a short segment this goes on beside the grids.
+    for (int first = own.begin + (kBlockThreads - kWarp) - (threadIdx.x - lane_id());
+         first < own.end; first += kBlockThreads) {
+        const Range system =
+            input.tensors.batch ? system_of_lane(input, first) : Range{0, unsigned(input.atoms)};
+        if (first + lane_id() < own.end)
+            work.extents[first + lane_id()] = {system.first, system.count,
+                                               system.count > work.direct_atoms};
+    }
+    __syncthreads();
+    for (int atom = own.begin + threadIdx.x; atom < own.end; atom += kBlockThreads) {
+        const Row position = load_row<T>(input.tensors.positions, atom).template as<double>();
+        Extent extent = work.extents[atom];
+        Place place;
+        if (!has_valid_batch(input, atom)) {
+            note.report(FaultKind::InvalidBatch, atom);
+        } else if (!may_have_lattice(input)) {
+            if (!is_finite(position))
+                note.report(FaultKind::NonFinitePosition, atom);
+        } else if (const Grid& grid = work.grid_at(input, atom);
+                   place_atom(input, grid, note, atom, position, 0, place) && !extent.is_binned) {
+            extent.is_binned = Count{extent.count} * grid.box.count > kDirectCandidates;
+            extent.is_binned ? void(work.extents[atom] = extent)
+                             : place_direct(work, grid, atom, position, place);
+        }
+        if (extent.is_binned)
+            note.report(kSomeAreBinned);
+        // An atom that is not binned fills its own entry, so that every system keeps its range.
+        work.table[atom] = !extent.is_binned;
+        if (work.kept_batch)
+            work.kept_batch[atom] = system_of(input, atom);
+    }
+}
+
+// The first kernel. Laying a grid takes many registers, so the later ones have none of that code.
+template <typename T>
+__global__ void __launch_bounds__(kBlockThreads)
+    prepare(const __grid_constant__ Input input, const __grid_constant__ Workspace<T> work) {
+    __shared__ Gravest note;
+    await_previous_kernel();
+    admit_next_kernel();
+    Counters& counters = *work.counters;
+    const bool kept = input.keeps_bins && counters.bins_hold;
+    if (threadIdx.x == 0)
+        note.fault = kept || !work.extents ? kSomeAreBinned : kNoFault;
+    __syncthreads();
+    if (grid_thread() == kWarp) {
+        counters.tally = Tally::empty();
+        if (input.keeps_bins && !kept)
+            ++counters.rebuilds;
+    }
+    for (unsigned word = grid_thread(); word < sizeof(counters.zeroed) / sizeof(Count);
+         word += grid_threads())
+        reinterpret_cast<Count*>(&counters.zeroed)[word] = 0;
+    check_types(input, note);
+    const Segment own(input.atoms);
+    if (!kept && (work.extents ? may_have_lattice(input) || input.atoms > work.direct_atoms
+                               : blockIdx.x == 0))
+        lay_grids(input, work, own);
+    if (!kept && work.extents) {
+        place_systems(input, work, own, note);
+    } else if (!kept) {
+        // The atoms of one large system are checked as they are binned.
+        for (unsigned entry = own.begin + threadIdx.x; entry < own.end; entry += kBlockThreads)
+            work.table[entry] = 0;
+    }
+    __syncthreads();
+    if (threadIdx.x == 0)
+        counters.notes[blockIdx.x] = note.fault;
+}
+
+// The gravest note of `prepare`. A fault also goes into the tally.
+template <typename T>
+__device__ inline Count read_notes(const Workspace<T>& work) {
+    __shared__ Gravest gravest;
+    const Count own =
+        threadIdx.x < work.preparing_blocks ? work.counters->notes[threadIdx.x] : kNoFault;
+    if (threadIdx.x == 0)
+        gravest.fault = kNoFault;
+    __syncthreads();
+    if (own < kSomeAreBinned)
+        atomicMin(&gravest.fault, own);
+    const bool some_are_binned = __syncthreads_or(own == kSomeAreBinned);
+    if (grid_thread() == 0 && gravest.fault != kNoFault)
+        work.counters->tally.gravest.report(gravest.fault);
+    return min(gravest.fault, some_are_binned ? kSomeAreBinned : kNoFault);
+}
+
+} // namespace tchn

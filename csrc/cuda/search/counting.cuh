@@ -1,0 +1,125 @@
+// A search counts each task's pairs, sums the counts, and only then writes. So where a pair goes
+// follows from the input alone.
+#pragma once
+
+#include "cuda/emit/outcome.cuh"
+#include "cuda/index/workspace.cuh"
+
+namespace tchn {
+
+// The index of a CountStopped that was not stopped by `stop_count`.
+constexpr int kOverExamined = 1;
+
+// One warp's count. Now and then it tells the others, and learns whether going on is pointless.
+struct Meter {
+    static constexpr unsigned kPairsPerReport = 1 << 16;
+
+    const Input& input;
+    Counters& counters;
+    unsigned own = 0, examined = 0; // this lane's, since the last look
+    unsigned unreported = 0;
+    Count task = 0;
+    bool stopped = false;
+
+    // The pairs since the last call.
+    __device__ Count end_task() {
+        look();
+        const Count found = task;
+        task = 0;
+        return found;
+    }
+
+    __device__ void look() {
+        const unsigned found = warp_sum(own);
+        own = 0, task += found, unreported += found;
+        if (unreported >= kPairsPerReport || __any_sync(kAllLanes, examined >= kPairsPerReport))
+            report();
+    }
+
+    __device__ void report() {
+        // The nearest are not yet chosen, so then these are only pairs examined.
+        const Count found = wants_nearest(input) ? 0 : unreported;
+        const Count looked_at = input.per_pair ? warp_sum(examined) : unreported - found;
+        if (lane_id() == 0) {
+            const bool too_many = atomicAdd(&counters.zeroed.found, found) > input.stop_count;
+            stopped = too_many || atomicAdd(&counters.zeroed.examined, looked_at) > MAX_EXAMINED;
+            if (stopped)
+                counters.tally.gravest.report(FaultKind::CountStopped,
+                                              too_many ? 0 : kOverExamined);
+        }
+        stopped = from_lane(stopped, 0);
+        unreported = examined = 0;
+    }
+};
+
+// What the sinks of a tile's walk share, if they count.
+struct Metered {
+    Meter meter;
+
+    __device__ bool is_stopped() const { return meter.stopped; }
+    __device__ unsigned& examined() { return meter.examined; }
+};
+
+// Set in a deferred row's count, and kept in its end.
+constexpr Count kDeferred = 1ull << 63;
+
+// Turns the block's own counts into ends.
+template <typename T>
+__device__ inline void sum_counts(const Search& search, const Workspace<T>& work) {
+    unsigned longest = 0, crowded = ~0u;
+    work.counters->zeroed.pairs.add(scan_segment<Count>(
+        Segment(work.tasks, work.segment),
+        [&](unsigned task) { return work.ends[task] & ~kDeferred; },
+        [&](unsigned task, Count before, Count pairs) {
+            work.ends[task] += before;
+            longest = max(longest, unsigned(min(pairs, Count{~0u})));
+            crowded = min(crowded, pairs > search.output.width ? task : ~0u);
+        }));
+    if (search.input.format == Format::Matrix) {
+        longest = warp_max(longest), crowded = ~warp_max(~crowded);
+        Tally& tally = work.counters->tally;
+        if (lane_id() == 0 && longest != 0)
+            atomicMax(&tally.longest, longest), atomicMin(&tally.crowded, crowded);
+    }
+}
+
+// Once every block has summed.
+template <typename T>
+__device__ inline Tally final_tally(const Workspace<T>& work) {
+    Tally tally = work.counters->tally;
+    tally.pairs = work.counters->zeroed.pairs.total();
+    return tally;
+}
+
+// From the pairs met to the slots needed. Self-pairs take the first ones.
+__device__ inline Tally with_mirrors(const Input& input, Tally tally) {
+    tally.pairs =
+        (tally.pairs << input.options.full) + (input.options.self_pairs ? input.atoms : 0);
+    return tally;
+}
+
+// Where a task's pairs go, once every block has summed.
+struct Allotment {
+    int64_t first;
+    Count pairs;
+    bool is_deferred;
+
+    template <typename T>
+    __device__ static Allotment of(const Workspace<T>& work, unsigned task) {
+        const unsigned block = task / work.segment;
+        const Count end = work.ends[task];
+        const Count start = task == block * work.segment ? 0 : work.ends[task - 1] & ~kDeferred;
+        return {int64_t(work.counters->zeroed.pairs.before(block) + start),
+                (end & ~kDeferred) - start, end >= kDeferred};
+    }
+
+    // The first slot of `atom`'s row, whose offset or count this lane may be told to store.
+    __device__ int64_t open_row(const Search& search, int atom, bool stores) const {
+        const bool matrix = search.input.format == Format::Matrix;
+        if (search.output.rows && stores)
+            search.output.rows[atom + !matrix] = matrix ? pairs : first + pairs;
+        return matrix ? int64_t{atom} * search.output.width : first;
+    }
+};
+
+} // namespace tchn
