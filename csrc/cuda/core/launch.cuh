@@ -63,10 +63,11 @@ struct Launcher {
         return std::max(per_sm * multiprocessors, 1);
     }
 
-    // The most blocks to launch `together`.
+    // The most blocks to launch `together`. A quarter of the GPU is left over, so that they need
+    // not wait for a kernel on another stream, such as a collective's, to end.
     template <auto kKernel, int kThreads>
     int most_together() {
-        return std::min(resident<kKernel, kThreads>(), kMaxSummingBlocks);
+        return std::clamp(resident<kKernel, kThreads>() * 3 / 4, 1, kMaxSummingBlocks);
     }
 
 private:

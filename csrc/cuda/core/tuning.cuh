@@ -30,9 +30,9 @@ constexpr int kMostDirectAtoms = 2000;
 // A direct row may have so many candidates, images included. Lanes share rows, up to so many in
 // all.
 constexpr unsigned kDirectCandidates = 8192;
-constexpr int kDirectLanes = 67000;
-// Rows with images differ more, so up to this many of them get at least four lanes each.
-constexpr int kUnevenRows = 1 << 16;
+constexpr int kDirectLanes = 50000;
+// Rows with images differ more, so they get eight lanes each, up to so many in all.
+constexpr int kUnevenLanes = 1 << 17;
 
 constexpr int kAllPairsThreads = 512;
 // One block takes this many pairs of atoms without a lattice, and pads this many slots, sooner than

@@ -114,7 +114,8 @@ struct Workspace {
                                                           : kDirectAtomsInBatch;
         const int64_t atoms = input.format == Format::Bins ? 0 : input.atoms;
         const bool has_extents = input.tensors.batch || atoms <= direct_atoms;
-        lane_bits = may_have_lattice(input) && atoms <= kUnevenRows ? 2 : 0;
+        while (may_have_lattice(input) && lane_bits < 3 && (2 * atoms << lane_bits) <= kUnevenLanes)
+            ++lane_bits;
         while (lane_bits < 5 && (2 * atoms << lane_bits) <= kDirectLanes)
             ++lane_bits;
         while (tile_size < kTileSize && atoms >= 2 * tile_size * kLeastTiles)

@@ -163,8 +163,13 @@ struct TileRowWriter {
                 }
                 keep_least(row, distances, length, wanted);
             }
-            store_run(search.output, queue.turntable, from_lane(first_slot, centre), wanted,
-                      slot_at);
+            // With its padding, so that no sector is written twice.
+            const int slots = max(int(wanted), search.output.width);
+            store_run(search.output, queue.turntable, from_lane(first_slot, centre), slots,
+                      [&](int at) {
+                          return at < wanted ? slot_at(at)
+                                             : Slot<T>::filler(from.atom, search.input.cutoff, 0);
+                      });
         }
     }
 };
@@ -182,9 +187,11 @@ __device__ inline void write_tile_rows(const Search& search, const Workspace<T>&
                 wants_nearest(input) && row.is_binned ? work.members[row.atom] : slots.pairs;
             TileRowWriter<T> writer = {search, work, queue, found,
                                        unsigned(slots.open_row(search, row.atom, row.is_binned))};
-            pad_matrix_rows(search, queue.turntable, row.is_binned, row.atom, slots.pairs);
+            const bool is_walked = row.is_binned && !slots.is_deferred && slots.pairs != 0;
+            pad_matrix_rows(search, queue.turntable, row.is_binned && !is_walked, row.atom,
+                            slots.pairs);
             TileWalker<T, TileRowWriter<T>>{input, work, queue.tile, writer, atoms.first}.walk(
-                __ballot_sync(kAllLanes, row.is_binned && !slots.is_deferred && slots.pairs != 0));
+                __ballot_sync(kAllLanes, is_walked));
             return true;
         });
 }
