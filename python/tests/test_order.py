@@ -49,6 +49,23 @@ def test_a_memory_budget_gives_the_plain_gradient(device, budget):
     assert_close(recomputed, gradient(per_pair))
 
 
+@pytest.mark.parametrize("atoms", [4099, 9001, 23_558, 33_333])
+def test_every_thread_count_gives_the_same_list(atoms):
+    """Sizes that no count divides, so that the threads' shares are uneven."""
+    positions, cell = liquid(atoms, torch.device("cpu"), side=(atoms * 40) ** (1 / 3))
+    before, lists = torch.get_num_threads(), []
+    try:
+        for threads in [1, 2, 3, 4, 5, 7, 8, 12, 16, 31, 32, 40]:
+            torch.set_num_threads(threads)
+            found = tn.neighbor_pairs(positions, CUTOFF, cell=cell, full=True, sorted=True)
+            unsorted = tn.neighbor_pairs(positions, CUTOFF, cell=cell)
+            lists.append((found.pairs, found.reverse, unsorted.pairs))
+    finally:
+        torch.set_num_threads(before)
+    for other in lists[1:]:
+        assert all(map(torch.equal, other, lists[0]))
+
+
 def three_graphs(device):
     return on_x([0, 1, 0, 1, 0, 1, 2], device), torch.tensor([0, 0, 1, 1, 2, 2, 2], device=device)
 

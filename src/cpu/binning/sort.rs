@@ -48,11 +48,14 @@ pub(super) fn sorted(mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
     let sample = |at: usize| entries[at * entries.len() / (shares * shares)];
     let mut samples = collected((0..shares * shares).map(sample))?;
     samples.sort_unstable();
+    let samples = &samples;
     let pieces = |interval: usize| {
-        let bounds = [interval, interval + 1].map(|at| samples.get(at * shares));
         entries.chunks(length).map(move |share| {
-            let [start, end] = bounds.map(|bound| {
-                bound.map_or(share.len(), |bound| share.partition_point(|entry| entry < bound))
+            // The least entry need not be among the samples.
+            let [start, end] = [interval, interval + 1].map(|at| match samples.get(at * shares) {
+                _ if at == 0 => 0,
+                Some(bound) => share.partition_point(|entry| entry < bound),
+                None => share.len(),
             });
             &share[start..end]
         })
