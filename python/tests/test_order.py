@@ -108,6 +108,17 @@ def test_system_offsets_with_gaps_without_a_batch_and_without_atoms(device):
     assert [empty.system_offsets(systems).tolist() for systems in (0, 2)] == [[0], [0, 0, 0]]
 
 
+def test_system_offsets_under_vmap(device):
+    positions, batch = three_graphs(device)
+
+    def offsets(replica):
+        found = tn.neighbor_pairs(replica, 1.5, batch=batch, full=True, capacity=12)
+        return found.system_offsets(3)
+
+    replicas = torch.stack([positions, positions / 2])
+    assert torch.vmap(offsets)(replicas).tolist() == [[0, 2, 4, 8], [0, 2, 4, 10]]
+
+
 def test_after_a_failure_the_first_system_has_every_slot(device):
     positions, batch = three_graphs(device)
     for given, capacity, error in ((batch, 3, tn.TooManyPairs), (-batch, 9, tn.InvalidBatch)):
