@@ -24,6 +24,8 @@ TYPES = {
     "int": ("int", "int", None, None),
     "float": ("float", "float", "f64", "f64"),
     "count": ("int?", "int | None", "Option<usize>", "i32"),
+    "length": ("float?", "float | None", "Option<f64>", "f64"),
+    "symmetry": ("str?", "str | None", "Option<Symmetrize>", None),
     # Optional, because AOTInductor cannot load a call that leaves a dtype at its default.
     "dtype": ("ScalarType?", "torch.dtype", "Kind", None),
     "algorithm": (None, None, "Algorithm", "Algorithm"),
@@ -59,6 +61,7 @@ def declared() -> dict[str, Any]:
         "shared": [option for option in options if option["schema"]],
         "keywords": [option for option in options if "only" not in option],
         "matrix": [option for option in options if not option.keys() & {"only", "list_only"}],
+        "cross": [option for option in options if "cross" in option],
         "scalars": [option for option in options if option["rust"]],
         "tensors": [option for option in options if "dtype" in option],
         "results": results,

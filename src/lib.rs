@@ -32,14 +32,15 @@ mod api;
 
 pub use api::{
     CellList, CudaGraph, CudaStream, Guarded, MatrixOutputs, NeighborList, NeighborMatrix,
-    NeighborPairs, StreamGuard, cell_list, neighbor_matrix, neighbor_pairs, pair_vectors,
+    NeighborPairs, StreamGuard, cell_list, cross_pairs, neighbor_matrix, neighbor_pairs,
+    pair_vectors,
 };
 pub use base::{Error, GpuProblem, Limit, Result};
 pub use diagnose::{ChosenDevice, DeviceChoice, Diagnosis, choose_device, diagnose};
 pub use ffi::Algorithm;
 pub use layout::{CellOutputs, Outputs};
 pub use operators::{register, register_nnpops};
-pub use request::{Options, Pbc, System};
+pub use request::{Options, Pbc, Queries, Symmetrize, System};
 pub use status::NeighborStatus;
 pub use torch::use_deterministic_algorithms;
 

@@ -17,10 +17,11 @@ constexpr static const size_t MAX_PAIRS = 4294967296;
 /// Pairs within the cutoff, in both directions, that a selection may look at.
 constexpr static const size_t MAX_EXAMINED = (2 * MAX_PAIRS);
 
-/// On a GPU, each displaced neighbour costs a pass over its row.
 constexpr static const size_t MAX_NEIGHBORS = 4096;
 
 constexpr static const int64_t MAX_TYPES = 4096;
+
+constexpr static const int64_t MAX_EXCLUSIONS = 1000000000;
 
 constexpr static const double MAX_IMAGES = (double)(1 << 21);
 
@@ -69,7 +70,8 @@ enum class ShiftType : uint8_t {
   Float64,
 };
 
-/// In order of precedence.
+/// The faults of the input are in order of precedence, and all come before the three that only
+/// counting finds. Stored statuses hold these numbers, so a new kind goes last.
 enum class FaultKind : int64_t {
   InvalidBatch = 1,
   InvalidCell,
@@ -83,6 +85,11 @@ enum class FaultKind : int64_t {
   CountStopped,
   TooManyPairs,
   TooManyNeighbors,
+  InvalidExclusion,
+  InvalidRadius,
+  InvalidQueryBatch,
+  NonFiniteQuery,
+  QueryTooFar,
 };
 
 /// On the GPU. A tensor that is not given is null.
@@ -94,9 +101,14 @@ struct Addresses {
   const int64_t *types;
   const double *type_cutoffs;
   const uint8_t *centers;
+  const int64_t *exclusions;
+  const int32_t *exclusion_shifts;
+  const int64_t *groups;
+  const uint8_t *active;
+  const double *radii;
 };
 
-/// A count that is not given is `i32::MAX`.
+/// A count that is not given is `i32::MAX`, and such a length is negative.
 struct Settings {
   bool full;
   bool shifts;
@@ -106,10 +118,16 @@ struct Settings {
   int32_t max_neighbors;
   Algorithm algorithm;
   bool repeatable;
+  double tie_tolerance;
 };
 
 struct Input {
   Addresses tensors;
+  /// `[query_count, 3]` of the positions' type, or null for one set. With it, `i` and the rows are
+  /// the queries', and no pair is left out for `i == j`.
+  const void *queries;
+  /// Null when every query is in system 0.
+  const int64_t *query_batch;
   Settings options;
   /// These two stand in when their tensors are null.
   double host_cell[3][3];
@@ -126,7 +144,9 @@ struct Input {
   double minimum_image;
   int64_t stop_count;
   int32_t type_count;
+  int32_t exclusion_count;
   int32_t atoms;
+  int32_t query_count;
   int32_t grids;
   bool cell_per_system;
   bool pbc_per_system;
@@ -134,6 +154,8 @@ struct Input {
   bool cells_f64;
   /// A pair within the cutoff may still be refused.
   bool per_pair;
+  /// An entry of `type_cutoffs` that is unlike its mirror image is a fault.
+  bool symmetric_types;
   /// The scratch starts zeroed, and is handed back for the next search.
   bool keeps_bins;
   Format format;
@@ -187,6 +209,8 @@ struct Search {
   void *scratch;
   Report *status;
   Flag *flag;
+  /// Null, or on the GPU. While it holds zero, every kernel returns at once and writes nothing.
+  const int32_t *only_if;
   void *stream;
   int32_t multiprocessors;
   Pass pass;

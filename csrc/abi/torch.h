@@ -20,6 +20,9 @@ constexpr static const size_t STATUS_RESULT = 3;
 
 constexpr static const size_t SHIFTS_RESULT = 4;
 
+/// Of the count, in the status.
+constexpr static const int64_t COUNT_PLACE = 3;
+
 /// The exception that an operator raises, if any. Its one result is then the message.
 enum class Outcome : uint8_t {
   Fine,
@@ -235,7 +238,8 @@ extern Thrown tchn_call(const char *name,
                         at::Tensor *const *results,
                         size_t wanted);
 
-/// For Rust callers, who go past the dispatcher. The cell, batch, status and shifts may be null.
+/// For Rust callers, who go past the dispatcher. All but the positions, the pairs and their
+/// vectors may be null.
 extern Thrown tchn_attach(const at::Tensor *positions,
                           const at::Tensor *cell,
                           const at::Tensor *batch,
@@ -243,7 +247,9 @@ extern Thrown tchn_attach(const at::Tensor *positions,
                           const at::Tensor *deltas,
                           const at::Tensor *distances,
                           const at::Tensor *status,
-                          const at::Tensor *shifts);
+                          const at::Tensor *shifts,
+                          const at::Tensor *queries,
+                          const at::Tensor *query_batch);
 
 /// This one is in `autograd.cpp`.
 extern void tchn_autograd_moment(Moment *moment);

@@ -93,6 +93,20 @@ void attach(const Tensor& positions, Tensor cell, Point point) {
     point.finish(recording, {});
 }
 
+// Two sets are differentiated as one, with the queries first. Padding becomes a query's pair with
+// itself, which has no derivative. Only `i` is looked up in the batch, so the points need none.
+void attach_from(const Tensor& queries, const Tensor& points, const Tensor& cell, Point point) {
+    if (!queries.defined())
+        return attach(points, cell, std::move(point));
+    const Tensor i = point.pairs[0], j = point.pairs[1];
+    const Tensor slots = at::arange(c10::Scalar(i.sym_size(0)), point.status.options());
+    const Tensor is_pair = slots < point.status[COUNT_PLACE];
+    point.pairs = at::stack({i, at::where(is_pair, j + c10::Scalar(queries.sym_size(0)), i)});
+    if (point.batch.defined())
+        point.batch = at::constant_pad_nd_symint(point.batch, {0, points.sym_size(0)});
+    attach(at::cat({queries, points}), cell, point);
+}
+
 std::tuple<Tensor, Tensor> pair_vectors_autograd(const Tensor& positions, const Tensor& pairs,
                                                  const MaybeTensor& shifts, const MaybeTensor& cell,
                                                  const MaybeTensor& batch) {
@@ -129,13 +143,16 @@ Tensor checked_autograd(const Tensor& value, const Tensor& status) {
 struct SearchAutograd : c10::OperatorKernel {
     // Counted from the top of the stack.
     ptrdiff_t positions_at, cell_at, batch_at, shifts_at;
+    std::optional<ptrdiff_t> queries_at;
 
     explicit SearchAutograd(const c10::FunctionSchema& schema) {
         const auto place = [&](const char* name) {
             return schema.argumentIndexWithName(name).value() - std::ssize(schema.arguments());
         };
-        positions_at = place("positions"), cell_at = place("cell");
-        batch_at = place("batch"), shifts_at = place("shifts");
+        if (schema.argumentIndexWithName("queries"))
+            queries_at = place("queries");
+        positions_at = place(queries_at ? "points" : "positions"), cell_at = place("cell");
+        batch_at = place(queries_at ? "query_batch" : "batch"), shifts_at = place("shifts");
     }
 
     void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
@@ -145,7 +162,8 @@ struct SearchAutograd : c10::OperatorKernel {
             return top[at].isTensor() ? top[at].toTensor() : Tensor();
         };
         const Tensor positions = tensor(positions_at), cell = tensor(cell_at);
-        const Tensor batch = tensor(batch_at);
+        const Tensor batch = tensor(batch_at),
+                     queries = queries_at ? tensor(*queries_at) : Tensor();
         const bool shifts_asked = top[shifts_at].toBool(), for_cell = is_differentiated_cell(cell);
         if (for_cell)
             top[shifts_at] = true;
@@ -153,12 +171,13 @@ struct SearchAutograd : c10::OperatorKernel {
             const at::AutoDispatchBelowADInplaceOrView below;
             op.redispatchBoxed(keys & c10::after_autograd_keyset, stack);
         }
-        if (!for_cell && !is_differentiated(positions))
+        if (!for_cell && !is_differentiated(positions) && !is_differentiated(queries))
             return;
         std::vector<Tensor> results = stack->back().toTensorVector();
-        attach(positions, cell,
-               {results[PAIRS_RESULT], results[DELTAS_RESULT], results[DISTANCES_RESULT],
-                results[STATUS_RESULT], for_cell ? results[SHIFTS_RESULT] : Tensor(), batch, 0});
+        attach_from(queries, positions, cell,
+                    {results[PAIRS_RESULT], results[DELTAS_RESULT], results[DISTANCES_RESULT],
+                     results[STATUS_RESULT], for_cell ? results[SHIFTS_RESULT] : Tensor(), batch,
+                     0});
         if (for_cell && !shifts_asked) {
             results.erase(results.begin() + SHIFTS_RESULT);
             stack->back() = std::move(results);
@@ -187,11 +206,13 @@ torch::CppFunction autograd_kernel(Derivative derivative, const c10::FunctionSch
 
 Thrown tchn_attach(const Tensor* positions, const Tensor* cell, const Tensor* batch,
                    const Tensor* pairs, const Tensor* deltas, const Tensor* distances,
-                   const Tensor* status, const Tensor* shifts) {
+                   const Tensor* status, const Tensor* shifts, const Tensor* queries,
+                   const Tensor* query_batch) {
     return guarded([&] {
         const auto given = [](const Tensor* tensor) { return tensor ? *tensor : Tensor(); };
-        attach(*positions, given(cell),
-               {*pairs, *deltas, *distances, given(status), given(shifts), given(batch), 0});
+        attach_from(given(queries), *positions, given(cell),
+                    {*pairs, *deltas, *distances, given(status), given(shifts),
+                     given(queries ? query_batch : batch), 0});
     });
 }
 

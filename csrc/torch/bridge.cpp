@@ -73,6 +73,10 @@ Value lend(const IValue& value) {
         return Value::Float(value.toDouble());
     if (value.isInt() || value.isSymInt())
         return Value::Int(value.toSymInt().guard_int(__FILE__, __LINE__));
+    if (value.isString()) {
+        const std::string& text = value.toStringRef();
+        return Value::Text(reinterpret_cast<const uint8_t*>(text.data()), text.size());
+    }
     return value.isObject() ? Value::List(value.toCustomClass<ListState>()->list) : Value::Absent();
 }
 

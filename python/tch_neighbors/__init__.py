@@ -9,11 +9,15 @@ from ._errors import (
     CudaUnavailable,
     InvalidBatch,
     InvalidCell,
+    InvalidExclusion,
+    InvalidQueryBatch,
+    InvalidRadius,
     InvalidType,
     InvalidTypeCutoffs,
     LimitExceeded,
     NeighborError,
     NonFinitePosition,
+    NonFiniteQuery,
     NotReplayed,
     OutOfMemory,
     SizeUnknownInCapture,
@@ -24,7 +28,7 @@ from ._library import __version__, library_path
 from ._list import NeighborList
 from ._matrix import MatrixOutputs, NeighborMatrix
 from ._result import NeighborPairs, Outputs
-from ._search import neighbor_matrix, neighbor_pairs
+from ._search import cross_pairs, neighbor_matrix, neighbor_pairs
 from ._status import NeighborStatus
 from ._vectors import pair_vectors
 
@@ -34,6 +38,9 @@ __all__ = [
     "CudaUnavailable",
     "InvalidBatch",
     "InvalidCell",
+    "InvalidExclusion",
+    "InvalidQueryBatch",
+    "InvalidRadius",
     "InvalidType",
     "InvalidTypeCutoffs",
     "LimitExceeded",
@@ -44,6 +51,7 @@ __all__ = [
     "NeighborPairs",
     "NeighborStatus",
     "NonFinitePosition",
+    "NonFiniteQuery",
     "NotReplayed",
     "OutOfMemory",
     "Outputs",
@@ -52,6 +60,7 @@ __all__ = [
     "TooManyPairs",
     "__version__",
     "cell_list",
+    "cross_pairs",
     "distributed",
     "library_path",
     "neighbor_matrix",

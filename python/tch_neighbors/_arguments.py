@@ -44,6 +44,22 @@ def as_type_cutoffs(type_cutoffs: ArrayLike) -> Tensor | None:
     return table if table.is_floating_point() else table.double()
 
 
+def as_exclusions(exclusions: ArrayLike) -> Tensor | None:
+    return _index_table("exclusions", exclusions, empty=(2, 0))
+
+
+def as_exclusion_shifts(exclusion_shifts: ArrayLike) -> Tensor | None:
+    return _index_table("exclusion_shifts", exclusion_shifts, empty=(0, 3))
+
+
+def _index_table(name: str, values: ArrayLike, empty: tuple[int, int]) -> Tensor | None:
+    if values is None or isinstance(values, Tensor):
+        return values
+    table = _host_tensor(name, values, None)
+    # An empty list has neither the shape nor the dtype.
+    return table if table.numel() else table.new_empty(empty, dtype=torch.int64)
+
+
 def as_axes(pbc: ArrayLike) -> tuple[Tensor | None, int]:
     """The operators' `pbc` and `pbc_mask`."""
     if isinstance(pbc, Tensor):

@@ -16,6 +16,8 @@ Operator: TypeAlias = Any
 
 EXACT_PAIRS = operators.neighbor_pairs.default
 PADDED_PAIRS = operators.neighbor_pairs_padded.default
+EXACT_CROSS = operators.cross_pairs.default
+PADDED_CROSS = operators.cross_pairs_padded.default
 LIST_PAIRS = operators.list_pairs.default
 EXACT_MATRIX = operators.neighbor_matrix.default
 PADDED_MATRIX = operators.neighbor_matrix_padded.default
@@ -82,4 +84,6 @@ def _fits(value: object, declared: Any) -> bool:
             return True
         is_int64 = isinstance(value, numbers.Integral) and int(value).bit_length() < 64
         return is_int64 or (kind != "int" and isinstance(value, numbers.Real))
+    if kind == "str":
+        return isinstance(value, str)
     return kind != "Tensor" or isinstance(value, Tensor)

@@ -6,7 +6,14 @@ from typing import TypedDict
 import torch
 from torch import Tensor
 
-from ._arguments import ArrayLike, as_axes, as_cell, as_type_cutoffs
+from ._arguments import (
+    ArrayLike,
+    as_axes,
+    as_cell,
+    as_exclusion_shifts,
+    as_exclusions,
+    as_type_cutoffs,
+)
 
 
 class Options(TypedDict, total=False):
@@ -20,6 +27,8 @@ class Options(TypedDict, total=False):
     self_pairs: bool
     max_neighbors: int | None
     repeatable: bool
+    tie_tolerance: float | None
+    symmetrize: str | None
 
 
 DEFAULTS = Options(
@@ -31,6 +40,8 @@ DEFAULTS = Options(
     self_pairs=False,
     max_neighbors=None,
     repeatable=True,
+    tie_tolerance=None,
+    symmetrize=None,
 )
 
 
@@ -49,12 +60,23 @@ def shared_arguments(
     type_cutoffs: ArrayLike = None,
     centers: Tensor | None = None,
     repeatable: bool = True,
+    tie_tolerance: float | None = None,
+    symmetrize: str | None = None,
+    exclusions: ArrayLike = None,
+    exclusion_shifts: ArrayLike = None,
+    groups: Tensor | None = None,
+    active: Tensor | None = None,
+    radii: Tensor | None = None,
 ) -> tuple[object, ...]:
     """Leaves trailing defaults off, since the dispatcher takes time to convert each argument."""
     if cell is not None and not isinstance(cell, Tensor):
         cell = as_cell(cell)
     if type_cutoffs is not None and not isinstance(type_cutoffs, Tensor):
         type_cutoffs = as_type_cutoffs(type_cutoffs)
+    if exclusions is not None and not isinstance(exclusions, Tensor):
+        exclusions = as_exclusions(exclusions)
+    if exclusion_shifts is not None and not isinstance(exclusion_shifts, Tensor):
+        exclusion_shifts = as_exclusion_shifts(exclusion_shifts)
     pbc, pbc_mask = (None, -1) if pbc is None else as_axes(pbc)
     values = (
         cell,
@@ -72,7 +94,28 @@ def shared_arguments(
         type_cutoffs,
         centers,
         repeatable,
+        tie_tolerance,
+        symmetrize,
+        exclusions,
+        exclusion_shifts,
+        groups,
+        active,
+        radii,
     )
+    if radii is not None:
+        return values[:22]
+    if active is not None:
+        return values[:21]
+    if groups is not None:
+        return values[:20]
+    if exclusion_shifts is not None:
+        return values[:19]
+    if exclusions is not None:
+        return values[:18]
+    if symmetrize is not None:
+        return values[:17]
+    if tie_tolerance is not None:
+        return values[:16]
     if repeatable is not True:
         return values[:15]
     if centers is not None:
@@ -111,8 +154,11 @@ def obstacle_to_reverse(
     sorted: bool,
     max_neighbors: int | None,
     centers: Tensor | None,
+    symmetrize: str | None,
 ) -> str:
     """Empty when there is none. The operator sees only the pairs, so it cannot tell."""
+    if symmetrize is not None:
+        return ""
     if max_neighbors is not None:
         return "max_neighbors"
     if centers is not None:
@@ -120,6 +166,11 @@ def obstacle_to_reverse(
     if not full:
         return "a half list"
     return "" if sorted else "an unsorted list"
+
+
+def table_for_reverse(type_cutoffs: Tensor | None, symmetrize: str | None) -> Tensor | None:
+    """The table that has to be symmetric too, for the list to have a `reverse`."""
+    return type_cutoffs if symmetrize is None else None
 
 
 def obstacle_to_groups(repeatable: bool, sorted: bool) -> str:

@@ -50,10 +50,40 @@ class InvalidType(NeighborError):
 
 
 class InvalidTypeCutoffs(NeighborError):
-    """An entry of `type_cutoffs` is NaN, negative, above the cutoff or unlike its mirror image."""
+    """An entry of `type_cutoffs` is NaN, negative, too large, or in a half list asymmetric."""
 
     row: int
     column: int
+
+
+class InvalidExclusion(NeighborError):
+    """A column of `exclusions` names an atom that does not exist."""
+
+    index: int
+
+
+class InvalidRadius(NeighborError):
+    """A radius is negative or not finite."""
+
+    atom: int
+
+
+class _OfQuery:
+    """A fault of `cross_pairs`' first set. Its class for the second set catches it too."""
+
+    query: int
+
+    @property
+    def atom(self) -> int:
+        return self.query
+
+
+class InvalidQueryBatch(_OfQuery, InvalidBatch):
+    """An index of `query_batch` is negative, below the one before it, or has no row."""
+
+
+class NonFiniteQuery(_OfQuery, NonFinitePosition):
+    """A coordinate of a query is NaN or infinite."""
 
 
 class LimitExceeded(NeighborError):
@@ -62,6 +92,7 @@ class LimitExceeded(NeighborError):
     limit: str
     system: int | None = None
     atom: int | None = None
+    query: int | None = None
 
 
 class OutOfMemory(NeighborError, torch.OutOfMemoryError):

@@ -9,8 +9,10 @@ from torch.library import register_fake
 
 from ._calls import (
     CELL_LIST,
+    EXACT_CROSS,
     EXACT_MATRIX,
     EXACT_PAIRS,
+    PADDED_CROSS,
     PADDED_MATRIX,
     PADDED_PAIRS,
     PAIR_GRADIENTS,
@@ -71,7 +73,8 @@ def _cell_results(given: dict[str, Any]) -> dict[str, Any]:
 def _search(operator: Operator, *values: Any) -> list[Tensor]:
     protect_status(operator)
     given = by_name(operator, values)
-    positions = given["positions"]
+    # The rows of a search between two sets are the queries'.
+    positions = given.setdefault("positions", given.get("queries"))
     _require_values(positions, **given)
     atoms = positions.shape[0]
     if operator is CELL_LIST:
@@ -81,21 +84,30 @@ def _search(operator: Operator, *values: Any) -> list[Tensor]:
         layout, results = matrix_layout(given["shifts"]), _list_results(given, (atoms, width))
     else:
         # Compilers specialise on a size of zero, so a symbolic size is not zero.
-        is_empty = isinstance(atoms, int) and atoms == 0
-        slots = _unknown_size() if operator is EXACT_PAIRS else 0 if is_empty else given["capacity"]
+        sizes = (atoms, given.get("points", positions).shape[0])
+        is_empty = any(isinstance(size, int) and size == 0 for size in sizes)
+        slots = _unknown_size() if "capacity" not in given else 0 if is_empty else given["capacity"]
         layout = pairs_layout(given["shifts"], given["sorted"])
         results = _list_results(given, (slots,))
     results["status"] = ((STATUS_WORDS,), torch.int64)
     return [positions.new_empty(results[name][0], dtype=results[name][1]) for name in layout]
 
 
-for _operator in (EXACT_PAIRS, PADDED_PAIRS, EXACT_MATRIX, PADDED_MATRIX, CELL_LIST):
+for _operator in (
+    EXACT_PAIRS,
+    PADDED_PAIRS,
+    EXACT_CROSS,
+    PADDED_CROSS,
+    EXACT_MATRIX,
+    PADDED_MATRIX,
+    CELL_LIST,
+):
     register_fake(_operator, functools.partial(_search, _operator))
 
 
 @register_fake("tch_neighbors::reverse_pairs")
-def _reverse_pairs(pairs: Tensor, status: Tensor) -> Tensor:
-    _require_values(pairs, status=status)
+def _reverse_pairs(pairs: Tensor, status: Tensor, type_cutoffs: Tensor | None = None) -> Tensor:
+    _require_values(pairs, status=status, type_cutoffs=type_cutoffs)
     return pairs.new_empty(pairs.shape[1:], dtype=torch.int64)
 
 

@@ -10,11 +10,23 @@ from ._tracing import is_recording
 
 R = TypeVar("R", bound="Results")
 
+# What an infinite cutoff stands for.
+LARGEST_CUTOFF = 1e15
+
 
 class Results:
     """An operator's results. Each access checks their status, until it is known to be `fine`."""
 
-    __slots__ = ("_batch", "_cutoff", "_fine", "_layout", "_no_groups", "_no_reverse", "_results")
+    __slots__ = (
+        "_batch",
+        "_cutoff",
+        "_fine",
+        "_layout",
+        "_no_groups",
+        "_no_reverse",
+        "_results",
+        "_type_cutoffs",
+    )
 
     def __init__(
         self,
@@ -25,14 +37,17 @@ class Results:
         layout: list[str] | None = None,
         batch: Tensor | None = None,
         no_groups: str = "one that was pickled without its batch",
+        type_cutoffs: Tensor | None = None,
     ) -> None:
         self._results = results
         # As the search saw it: a tensor would be compared in its own type, and may change.
-        self._cutoff = cutoff if type(cutoff) is float else float(cutoff)
+        cutoff = cutoff if type(cutoff) is float else float(cutoff)
+        self._cutoff = cutoff if cutoff < LARGEST_CUTOFF else LARGEST_CUTOFF
         self._fine = fine
         self._no_reverse = no_reverse
         self._batch = batch
         self._no_groups = no_groups
+        self._type_cutoffs = type_cutoffs
         self._layout = layout or self._layout_of_version_1(results)
 
     @staticmethod
@@ -61,7 +76,7 @@ class Results:
     def _as_fine(self) -> tuple[Any, ...]:
         """The arguments of a copy that makes no check."""
         described = (self._no_reverse, self._layout, self._batch, self._no_groups)
-        return (self._results, self._cutoff, True, *described)
+        return (self._results, self._cutoff, True, *described, self._type_cutoffs)
 
     def _unguarded(self, kind: type[R]) -> R:
         return kind(*self._as_fine())

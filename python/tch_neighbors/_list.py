@@ -12,7 +12,15 @@ from torch._C._autograd import _top_saved_tensors_default_hooks
 from torch._compile import _disable_dynamo
 from typing_extensions import Unpack
 
-from ._arguments import ArrayLike, as_type_cutoffs, number, optional_count, whole_number
+from ._arguments import (
+    ArrayLike,
+    as_exclusion_shifts,
+    as_exclusions,
+    as_type_cutoffs,
+    number,
+    optional_count,
+    whole_number,
+)
 from ._calls import LIST_PAIRS, PADDED_PAIRS, ask, search
 from ._declared import DEFAULTS, Options
 from ._errors import TooManyPairs
@@ -42,6 +50,8 @@ class NeighborList(RepeatedSearch):
         capacity: int | None = None,
         skin: float = 0.0,
         type_cutoffs: ArrayLike = None,
+        exclusions: ArrayLike = None,
+        exclusion_shifts: ArrayLike = None,
         **options: Unpack[Options],
     ) -> None:
         if unknown := options.keys() - DEFAULTS.keys():
@@ -49,6 +59,8 @@ class NeighborList(RepeatedSearch):
         self._cutoff = number("cutoff", cutoff)
         self._skin = number("skin", skin)
         self._type_cutoffs = as_type_cutoffs(type_cutoffs)
+        self._exclusions = as_exclusions(exclusions)
+        self._exclusion_shifts = as_exclusion_shifts(exclusion_shifts)
         self._options = {**DEFAULTS, **options}
         start = optional_count("capacity", capacity)
         self._state = torch.classes.tch_neighbors.ListState(self._skin, start)
@@ -168,6 +180,8 @@ class NeighborList(RepeatedSearch):
             capacity=self.capacity,
             skin=self._skin,
             type_cutoffs=self._type_cutoffs,
+            exclusions=self._exclusions,
+            exclusion_shifts=self._exclusion_shifts,
             **self._options,
         )
         return new, (), {"frozen": self._frozen}

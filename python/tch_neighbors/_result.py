@@ -64,9 +64,10 @@ class Outputs(Results):
     def reverse(self) -> Tensor:
         """`[P]` int64: the slot of each pair's mirror image. A padding slot is its own.
 
-        Each access computes it. It needs a full, sorted list without `max_neighbors` or `centers`.
+        Each access computes it. It needs a full, sorted list that has every mirror image.
         """
-        return reverse_slots(self._get("pairs"), self._unchecked("status"), self._no_reverse)
+        pairs, status = self._get("pairs"), self._unchecked("status")
+        return reverse_slots(pairs, status, self._no_reverse, self._type_cutoffs)
 
     def system_offsets(self, systems: int) -> Tensor:
         """`[systems + 1]` int64: system `s` has the slots `offsets[s]:offsets[s + 1]`.

@@ -4,8 +4,16 @@
 import torch
 from torch import Tensor
 
-from ._arguments import ArrayLike
-from ._calls import EXACT_MATRIX, EXACT_PAIRS, PADDED_MATRIX, PADDED_PAIRS, search
+from ._arguments import ArrayLike, as_type_cutoffs
+from ._calls import (
+    EXACT_CROSS,
+    EXACT_MATRIX,
+    EXACT_PAIRS,
+    PADDED_CROSS,
+    PADDED_MATRIX,
+    PADDED_PAIRS,
+    search,
+)
 from ._declared import (
     Options,
     matrix_layout,
@@ -13,6 +21,7 @@ from ._declared import (
     obstacle_to_reverse,
     pairs_layout,
     shared_arguments,
+    table_for_reverse,
 )
 from ._matrix import NeighborMatrix
 from ._result import NeighborPairs
@@ -37,6 +46,13 @@ def neighbor_pairs(
     type_cutoffs: ArrayLike = None,
     centers: Tensor | None = None,
     repeatable: bool = True,
+    tie_tolerance: float | None = None,
+    symmetrize: str | None = None,
+    exclusions: ArrayLike = None,
+    exclusion_shifts: ArrayLike = None,
+    groups: Tensor | None = None,
+    active: Tensor | None = None,
+    radii: Tensor | None = None,
 ) -> NeighborPairs:
     """Finds every pair `(i, j, S)` whose `delta = r[j] - r[i] + S @ cell` is below the cutoff.
 
@@ -44,7 +60,7 @@ def neighbor_pairs(
 
     Args:
         positions: `[atoms, 3]`, anywhere in space.
-        cutoff: Pairs at exactly this distance are left out.
+        cutoff: Pairs at exactly this distance are left out. With `max_neighbors` it may be `inf`.
         capacity: Gives the outputs this many slots, pairs first and harmless padding after them.
             The call then never waits for the GPU, and faults come from the first access.
         cell: The lattice vectors as rows: `[3, 3]` for all systems, or `[systems, 3, 3]`. It
@@ -60,21 +76,36 @@ def neighbor_pairs(
         sorted: Orders the pairs by `(i, j, S)`, and returns `offsets`. Torch's deterministic
             switch gives the same order.
         min_cutoff: Leaves out pairs with `distance < min_cutoff`.
-        self_pairs: Lists `(i, i, 0)` once for each atom, in half and full lists, whatever
-            `min_cutoff` and `type_cutoffs` say.
+        self_pairs: Lists `(i, i, 0)` once for each active atom, in half and full lists,
+            whatever the options that leave pairs out say.
         max_neighbors: Keeps so many of each atom's nearest neighbours, with ties going to the
-            lower `(j, S)`. It applies after the other options, and a self-pair counts. Needs a full
-            list.
+            lower `(j, S)`. It applies after the other options, and a self-pair counts. The cutoff
+            may then be infinite. Needs a full list.
         types: `[atoms]`: each atom's row in `type_cutoffs`.
-        type_cutoffs: The cutoff for each pair of types: a symmetric `[T, T]` table with no
-            entry above the search's cutoff, on the host or beside the positions.
+        type_cutoffs: The cutoff for each pair of types: a `[T, T]` table with no entry above
+            the search's cutoff, on the host or beside the positions. It has to be symmetric for a
+            half list.
         centers: `[atoms]` bool: only these atoms appear as `i`, while any may be `j`. Needs a
             full list.
         repeatable: The same inputs, device and build give the same order, grouped by system.
             False lets a GPU give up both for speed in an unsorted list, unless torch's
             deterministic switch is on. Gradients are then wrong, with no error, if the backward
             pass runs the search again: under checkpointing, or under a compiler's memory budget.
+        tie_tolerance: With `max_neighbors`, also keeps each neighbour that is at most this much
+            further than the last one, so that no shell of equal distances is split.
+        symmetrize: With `max_neighbors`: "union" adds each kept pair's mirror image, and
+            "mutual" keeps a pair only with it. Either makes `reverse` available.
+        exclusions: `[2, E]`: pairs of atoms to leave out, in either direction and in every
+            image. Order and repeats do not matter. It may be on the host or beside the positions.
+        exclusion_shifts: `[E, 3]`: each exclusion then takes only this image, and its mirror
+            image.
+        groups: `[atoms]`: pairs within one group are left out, in every image. A negative group
+            is none.
+        active: `[atoms]` bool: the other atoms are in no pair, and their positions, types and
+            radii may be anything.
+        radii: `[atoms]`: a pair must also have `distance < radii[i] + radii[j]`.
     """
+    type_cutoffs = as_type_cutoffs(type_cutoffs)
     shared = shared_arguments(
         cell,
         pbc,
@@ -90,14 +121,80 @@ def neighbor_pairs(
         type_cutoffs,
         centers,
         repeatable,
+        tie_tolerance,
+        symmetrize,
+        exclusions,
+        exclusion_shifts,
+        groups,
+        active,
+        radii,
     )
     if capacity is None:
         results = search(EXACT_PAIRS, positions, cutoff, *shared)
     else:
         results = search(PADDED_PAIRS, positions, cutoff, capacity, False, *shared)
-    no_reverse = obstacle_to_reverse(full, sorted, max_neighbors, centers)
+    no_reverse = obstacle_to_reverse(full, sorted, max_neighbors, centers, symmetrize)
     layout, no_groups = pairs_layout(shifts, sorted), obstacle_to_groups(repeatable, sorted)
-    return NeighborPairs(results, cutoff, capacity is None, no_reverse, layout, batch, no_groups)
+    table = table_for_reverse(type_cutoffs, symmetrize)
+    return NeighborPairs(
+        results, cutoff, capacity is None, no_reverse, layout, batch, no_groups, table
+    )
+
+
+def cross_pairs(
+    queries: Tensor,
+    points: Tensor,
+    cutoff: float,
+    *,
+    query_batch: Tensor | None = None,
+    cell: ArrayLike = None,
+    pbc: ArrayLike = None,
+    batch: Tensor | None = None,
+    capacity: int | None = None,
+    shifts: bool = False,
+    index_dtype: torch.dtype = torch.int64,
+    sorted: bool = False,
+    min_cutoff: float = 0.0,
+    max_neighbors: int | None = None,
+    tie_tolerance: float | None = None,
+) -> NeighborPairs:
+    """Finds every pair whose `delta = points[j] - queries[i] + S @ cell` is below the cutoff.
+
+    No pair is left out for `i == j` or for a zero distance. `query_batch` gives each query's
+    system, as `batch` gives each point's, and the other keywords are `neighbor_pairs`' own.
+    Gradients reach both sets and the cell.
+    """
+    shared = shared_arguments(
+        cell,
+        pbc,
+        batch,
+        False,
+        shifts,
+        index_dtype,
+        sorted,
+        min_cutoff,
+        False,
+        max_neighbors,
+        None,
+        None,
+        None,
+        True,
+        tie_tolerance,
+        None,
+        None,
+        None,
+        None,
+        None,
+        None,
+    )
+    if capacity is None:
+        results = search(EXACT_CROSS, queries, points, cutoff, query_batch, *shared)
+    else:
+        results = search(
+            PADDED_CROSS, queries, points, cutoff, capacity, False, query_batch, *shared
+        )
+    layout = pairs_layout(shifts, sorted)
+    return NeighborPairs(results, cutoff, capacity is None, "two sets", layout, query_batch, "")
 
 
 def neighbor_matrix(
@@ -116,6 +213,13 @@ def neighbor_matrix(
     types: Tensor | None = None,
     type_cutoffs: ArrayLike = None,
     centers: Tensor | None = None,
+    tie_tolerance: float | None = None,
+    symmetrize: str | None = None,
+    exclusions: ArrayLike = None,
+    exclusion_shifts: ArrayLike = None,
+    groups: Tensor | None = None,
+    active: Tensor | None = None,
+    radii: Tensor | None = None,
 ) -> NeighborMatrix:
     """The full, sorted list as `[atoms, K]` tensors. The other keywords are `neighbor_pairs`' own.
 
@@ -137,6 +241,13 @@ def neighbor_matrix(
         type_cutoffs,
         centers,
         True,
+        tie_tolerance,
+        symmetrize,
+        exclusions,
+        exclusion_shifts,
+        groups,
+        active,
+        radii,
     )
     if width is None:
         results = search(EXACT_MATRIX, positions, cutoff, *shared)
@@ -151,6 +262,8 @@ class RepeatedSearch:
     _cutoff: float
     _options: Options
     _type_cutoffs: Tensor | None
+    _exclusions: Tensor | None
+    _exclusion_shifts: Tensor | None
 
     def _search(self, positions: Tensor, shared: tuple[object, ...]) -> list[Tensor]:
         raise NotImplementedError
@@ -165,12 +278,19 @@ class RepeatedSearch:
         types: Tensor | None = None,
         type_cutoffs: ArrayLike = None,
         centers: Tensor | None = None,
+        exclusions: ArrayLike = None,
+        exclusion_shifts: ArrayLike = None,
+        groups: Tensor | None = None,
+        active: Tensor | None = None,
+        radii: Tensor | None = None,
     ) -> NeighborPairs:
         """Searches, into fresh padded tensors. Raises an earlier call's unread error.
 
         A table that the list already has may be given again, to stand in during this call.
         """
         type_cutoffs = self._type_cutoffs if type_cutoffs is None else type_cutoffs
+        exclusions = self._exclusions if exclusions is None else exclusions
+        exclusion_shifts = self._exclusion_shifts if exclusion_shifts is None else exclusion_shifts
         full = self._options["full"]
         shifts = self._options["shifts"]
         index_dtype = self._options["index_dtype"]
@@ -179,6 +299,8 @@ class RepeatedSearch:
         self_pairs = self._options["self_pairs"]
         max_neighbors = self._options["max_neighbors"]
         repeatable = self._options["repeatable"]
+        tie_tolerance = self._options["tie_tolerance"]
+        symmetrize = self._options["symmetrize"]
         results = self._search(
             positions,
             shared_arguments(
@@ -196,8 +318,18 @@ class RepeatedSearch:
                 type_cutoffs,
                 centers,
                 repeatable,
+                tie_tolerance,
+                symmetrize,
+                exclusions,
+                exclusion_shifts,
+                groups,
+                active,
+                radii,
             ),
         )
-        no_reverse = obstacle_to_reverse(full, sorted, max_neighbors, centers)
+        no_reverse = obstacle_to_reverse(full, sorted, max_neighbors, centers, symmetrize)
+        table = table_for_reverse(as_type_cutoffs(type_cutoffs), symmetrize)
         layout, no_groups = pairs_layout(shifts, sorted), obstacle_to_groups(repeatable, sorted)
-        return NeighborPairs(results, self._cutoff, False, no_reverse, layout, batch, no_groups)
+        return NeighborPairs(
+            results, self._cutoff, False, no_reverse, layout, batch, no_groups, table
+        )

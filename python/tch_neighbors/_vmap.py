@@ -43,13 +43,13 @@ def _stacked(found: Sequence[Sequence[Tensor]]) -> list[Tensor]:
     ]
 
 
-@_rule(_calls.EXACT_PAIRS, _calls.EXACT_MATRIX)
+@_rule(_calls.EXACT_PAIRS, _calls.EXACT_CROSS, _calls.EXACT_MATRIX)
 def _exact_search(replicas: Replicas) -> None:
-    name = "capacity" if replicas.operator is _calls.EXACT_PAIRS else "width"
+    name = "width" if replicas.operator is _calls.EXACT_MATRIX else "capacity"
     raise ValueError(f"{name}: expected a {name}, since vmap needs one size for all, got none")
 
 
-@_rule(_calls.PADDED_PAIRS, _calls.PADDED_MATRIX, _calls.CELL_LIST)
+@_rule(_calls.PADDED_PAIRS, _calls.PADDED_CROSS, _calls.PADDED_MATRIX, _calls.CELL_LIST)
 def _padded_search(replicas: Replicas) -> list[Tensor]:
     return _stacked(replicas.each())
 

@@ -10,8 +10,15 @@ import torch
 from torch import Tensor
 
 from . import _library as _library
-from ._arguments import ArrayLike, as_type_cutoffs, number, optional_count
-from ._declared import matrix_layout, obstacle_to_reverse, pairs_layout
+from ._arguments import (
+    ArrayLike,
+    as_exclusion_shifts,
+    as_exclusions,
+    as_type_cutoffs,
+    number,
+    optional_count,
+)
+from ._declared import matrix_layout, obstacle_to_reverse, pairs_layout, table_for_reverse
 from ._reverse import reverse_slots
 
 __all__ = [
@@ -21,6 +28,7 @@ __all__ = [
     "NeighborSearch",
     "Tensors",
     "cell_list",
+    "cross_pairs",
     "neighbor_matrix",
     "neighbor_pairs",
     "pair_vectors",
@@ -63,7 +71,12 @@ class CellTensors(NamedTuple):
 
 
 def _named(
-    results: list[Tensor], shifts: bool, sorted: bool, reverse: bool, obstacle: str
+    results: list[Tensor],
+    shifts: bool,
+    sorted: bool,
+    reverse: bool,
+    obstacle: str,
+    table: Tensor | None,
 ) -> Tensors:
     layout = pairs_layout(shifts, sorted)
     pairs, status = results[layout.index("pairs")], results[layout.index("status")]
@@ -74,7 +87,7 @@ def _named(
         results[3],
         results[layout.index("shifts")] if shifts else None,
         results[layout.index("offsets")] if sorted else None,
-        reverse_slots(pairs, status, obstacle) if reverse else None,
+        reverse_slots(pairs, status, obstacle, table) if reverse else None,
     )
 
 
@@ -98,6 +111,13 @@ def neighbor_pairs(
     centers: Tensor | None = None,
     reverse: bool = False,
     repeatable: bool = True,
+    tie_tolerance: float | None = None,
+    symmetrize: str | None = None,
+    exclusions: Tensor | None = None,
+    exclusion_shifts: Tensor | None = None,
+    groups: Tensor | None = None,
+    active: Tensor | None = None,
+    radii: Tensor | None = None,
 ) -> Tensors:
     """`tch_neighbors.neighbor_pairs`, except that the call itself checks the status.
 
@@ -120,6 +140,13 @@ def neighbor_pairs(
         type_cutoffs,
         centers,
         repeatable,
+        tie_tolerance,
+        symmetrize,
+        exclusions,
+        exclusion_shifts,
+        groups,
+        active,
+        radii,
     )
     if capacity is None:
         results = torch.ops.tch_neighbors.neighbor_pairs(positions, cutoff, *shared)
@@ -128,8 +155,64 @@ def neighbor_pairs(
             positions, cutoff, capacity, check, *shared
         )
     return _named(
-        results, shifts, sorted, reverse, obstacle_to_reverse(full, sorted, max_neighbors, centers)
+        results,
+        shifts,
+        sorted,
+        reverse,
+        obstacle_to_reverse(full, sorted, max_neighbors, centers, symmetrize),
+        table_for_reverse(type_cutoffs, symmetrize),
     )
+
+
+def cross_pairs(
+    queries: Tensor,
+    points: Tensor,
+    cutoff: float,
+    query_batch: Tensor | None = None,
+    cell: Tensor | None = None,
+    pbc: Tensor | None = None,
+    batch: Tensor | None = None,
+    capacity: int | None = None,
+    check: bool = True,
+    shifts: bool = False,
+    index_dtype: torch.dtype = torch.int64,
+    sorted: bool = False,
+    min_cutoff: float = 0.0,
+    max_neighbors: int | None = None,
+    tie_tolerance: float | None = None,
+) -> Tensors:
+    """`tch_neighbors.cross_pairs`, except that the call itself checks the status."""
+    shared = (
+        cell,
+        pbc,
+        batch,
+        -1,
+        False,
+        shifts,
+        index_dtype,
+        sorted,
+        min_cutoff,
+        False,
+        max_neighbors,
+        None,
+        None,
+        None,
+        True,
+        tie_tolerance,
+        None,
+        None,
+        None,
+        None,
+        None,
+        None,
+    )
+    if capacity is None:
+        results = torch.ops.tch_neighbors.cross_pairs(queries, points, cutoff, query_batch, *shared)
+    else:
+        results = torch.ops.tch_neighbors.cross_pairs_padded(
+            queries, points, cutoff, capacity, check, query_batch, *shared
+        )
+    return _named(results, shifts, sorted, False, "two sets", None)
 
 
 def system_offsets(found: Tensors, batch: Tensor | None, systems: int) -> Tensor:
@@ -159,6 +242,13 @@ def neighbor_matrix(
     types: Tensor | None = None,
     type_cutoffs: Tensor | None = None,
     centers: Tensor | None = None,
+    tie_tolerance: float | None = None,
+    symmetrize: str | None = None,
+    exclusions: Tensor | None = None,
+    exclusion_shifts: Tensor | None = None,
+    groups: Tensor | None = None,
+    active: Tensor | None = None,
+    radii: Tensor | None = None,
 ) -> MatrixTensors:
     """`tch_neighbors.neighbor_matrix`, except that the call itself checks the status."""
     shared = (
@@ -177,6 +267,13 @@ def neighbor_matrix(
         type_cutoffs,
         centers,
         True,
+        tie_tolerance,
+        symmetrize,
+        exclusions,
+        exclusion_shifts,
+        groups,
+        active,
+        radii,
     )
     if width is None:
         results = torch.ops.tch_neighbors.neighbor_matrix(positions, cutoff, *shared)
@@ -232,7 +329,11 @@ class NeighborSearch(torch.nn.Module):
 
     capacity: int | None
     max_neighbors: int | None
+    tie_tolerance: float | None
+    symmetrize: str | None
     type_cutoffs: Tensor | None
+    exclusions: Tensor | None
+    exclusion_shifts: Tensor | None
 
     def __init__(
         self,
@@ -248,7 +349,11 @@ class NeighborSearch(torch.nn.Module):
         self_pairs: bool = False,
         max_neighbors: int | None = None,
         repeatable: bool = True,
+        tie_tolerance: float | None = None,
+        symmetrize: str | None = None,
         type_cutoffs: ArrayLike = None,
+        exclusions: ArrayLike = None,
+        exclusion_shifts: ArrayLike = None,
         reverse: bool = False,
     ) -> None:
         super().__init__()
@@ -264,12 +369,22 @@ class NeighborSearch(torch.nn.Module):
         self.self_pairs = bool(self_pairs)
         self.max_neighbors = optional_count("max_neighbors", max_neighbors)
         self.repeatable = bool(repeatable)
+        self.tie_tolerance = (
+            None if tie_tolerance is None else number("tie_tolerance", tie_tolerance)
+        )
+        self.symmetrize = symmetrize
         self.register_buffer("type_cutoffs", as_type_cutoffs(type_cutoffs), persistent=False)
+        self.register_buffer("exclusions", as_exclusions(exclusions), persistent=False)
+        self.register_buffer(
+            "exclusion_shifts", as_exclusion_shifts(exclusion_shifts), persistent=False
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A module that was pickled earlier lacks the options that were added since."""
-        added = {"repeatable": True}
+        added = {"repeatable": True, "tie_tolerance": None, "symmetrize": None}
         super().__setstate__(added | state)  # type: ignore[no-untyped-call]
+        self._buffers.setdefault("exclusions", None)
+        self._buffers.setdefault("exclusion_shifts", None)
 
     def forward(
         self,
@@ -279,6 +394,9 @@ class NeighborSearch(torch.nn.Module):
         batch: Tensor | None = None,
         types: Tensor | None = None,
         centers: Tensor | None = None,
+        groups: Tensor | None = None,
+        active: Tensor | None = None,
+        radii: Tensor | None = None,
     ) -> Tensors:
         return neighbor_pairs(
             positions,
@@ -300,6 +418,13 @@ class NeighborSearch(torch.nn.Module):
             type_cutoffs=self.type_cutoffs,
             centers=centers,
             repeatable=self.repeatable,
+            tie_tolerance=self.tie_tolerance,
+            symmetrize=self.symmetrize,
+            exclusions=self.exclusions,
+            exclusion_shifts=self.exclusion_shifts,
+            groups=groups,
+            active=active,
+            radii=radii,
         )
 
 
@@ -321,6 +446,9 @@ class NeighborList(NeighborSearch):
         batch: Tensor | None = None,
         types: Tensor | None = None,
         centers: Tensor | None = None,
+        groups: Tensor | None = None,
+        active: Tensor | None = None,
+        radii: Tensor | None = None,
     ) -> Tensors:
         full = self.full
         shifts = self.shifts
@@ -330,7 +458,11 @@ class NeighborList(NeighborSearch):
         self_pairs = self.self_pairs
         max_neighbors = self.max_neighbors
         repeatable = self.repeatable
+        tie_tolerance = self.tie_tolerance
+        symmetrize = self.symmetrize
         type_cutoffs = self.type_cutoffs
+        exclusions = self.exclusions
+        exclusion_shifts = self.exclusion_shifts
         shared = (
             cell,
             pbc,
@@ -347,6 +479,13 @@ class NeighborList(NeighborSearch):
             type_cutoffs,
             centers,
             repeatable,
+            tie_tolerance,
+            symmetrize,
+            exclusions,
+            exclusion_shifts,
+            groups,
+            active,
+            radii,
         )
         results = torch.ops.tch_neighbors.list_pairs(
             positions, self.cutoff, self.state, self.check, *shared
@@ -356,7 +495,8 @@ class NeighborList(NeighborSearch):
             shifts,
             sorted,
             self.reverse,
-            obstacle_to_reverse(full, sorted, max_neighbors, centers),
+            obstacle_to_reverse(full, sorted, max_neighbors, centers, symmetrize),
+            table_for_reverse(type_cutoffs, symmetrize),
         )
 
     @torch.jit.export

@@ -55,7 +55,7 @@ pub fn neighbor_matrix(
         distances: list.distances,
         shifts: list.shifts,
         counts: list.counts.unwrap_or_default(),
-        cutoff: options.cutoff,
+        cutoff: list.cutoff,
     };
     Ok(Guarded::new(outputs, status))
 }

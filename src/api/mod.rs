@@ -14,6 +14,6 @@ pub use graph::CudaGraph;
 pub use guarded::Guarded;
 pub use list::NeighborList;
 pub use matrix::{MatrixOutputs, NeighborMatrix, neighbor_matrix};
-pub use pairs::{NeighborPairs, neighbor_pairs};
+pub use pairs::{NeighborPairs, cross_pairs, neighbor_pairs};
 pub use streams::{CudaStream, StreamGuard};
 pub use vectors::pair_vectors;

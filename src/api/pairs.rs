@@ -5,7 +5,7 @@ use tch::Tensor;
 use super::guarded::Guarded;
 use crate::base::{Error, Result};
 use crate::layout::Outputs;
-use crate::request::{Indices, Options, Request, System};
+use crate::request::{Indices, Options, Queries, Request, System};
 use crate::status::NeighborStatus;
 use crate::{engine, operators};
 
@@ -34,6 +34,33 @@ pub fn neighbor_pairs(system: &System, options: &Options) -> Result<NeighborPair
     NeighborPairs::finish(system, &request, engine::search(&request)?)
 }
 
+/// Finds every pair of a query `i` and a point `j` whose `delta = points[j] - queries[i] + S @ cell`
+/// is shorter than the cutoff, also where `i == j` or the distance is zero.
+///
+/// The list has a row for each query, and is differentiable in both sets and the cell.
+///
+/// ```
+/// use tch::Tensor;
+/// use tch_neighbors::{Options, Queries, System, cross_pairs};
+///
+/// let points = Tensor::from_slice2(&[[0.0, 0.0, 0.0], [500.0, 0.0, 0.0]]);
+/// let probe = Tensor::from_slice2(&[[400.0, 0.0, 0.0]]);
+/// let nearest = Options::new(f64::INFINITY).max_neighbors(1);
+/// let list = cross_pairs(&Queries::new(&probe), &System::new(&points), &nearest)?;
+/// let (pairs, _deltas, distances) = list.tensors()?;
+/// assert_eq!((pairs.int64_value(&[1, 0]), distances.double_value(&[0])), (1, 100.0));
+/// # Ok::<(), tch_neighbors::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [`neighbor_pairs`]. Options that speak of the atoms of one set, such as `self_pairs` or
+/// `types`, are wrong arguments.
+pub fn cross_pairs(queries: &Queries, points: &System, options: &Options) -> Result<NeighborPairs> {
+    let request = Request::for_two_sets(queries, points, options)?;
+    let found = engine::search(&request)?;
+    NeighborPairs::finish_from(Some(queries), points, &request, found)
+}
+
 /// The result of [`neighbor_pairs`].
 pub type NeighborPairs = Guarded<Outputs>;
 
@@ -41,12 +68,22 @@ impl NeighborPairs {
     pub(crate) fn finish(
         system: &System,
         request: &Request,
+        found: (Outputs, NeighborStatus),
+    ) -> Result<Self> {
+        Self::finish_from(None, system, request, found)
+    }
+
+    fn finish_from(
+        queries: Option<&Queries>,
+        system: &System,
+        request: &Request,
         (mut outputs, status): (Outputs, NeighborStatus),
     ) -> Result<Self> {
-        if request.positions_want_gradient || request.cell_wants_gradient {
+        let for_queries = request.queries.as_ref().is_some_and(|queries| queries.wants_gradient);
+        if request.positions_want_gradient || request.cell_wants_gradient || for_queries {
             let Outputs { pairs, deltas, distances, status, shifts, .. } = &outputs;
             let indices = Indices { pairs, shifts: shifts.as_ref(), batch: system.batch };
-            operators::attach(system, indices, (deltas, distances), Some(status))?;
+            operators::attach_from(queries, system, indices, (deltas, distances), Some(status))?;
         }
         outputs.keep_only_asked(request);
         Ok(Self::new(outputs, status))
@@ -117,14 +154,12 @@ impl Outputs {
     /// `[P]` int64: the slot of each pair's mirror image. A padding slot is its own.
     ///
     /// # Errors
-    /// The list is not full and sorted, or `max_neighbors` or `centers` has left mirror images out.
+    /// The list is not full and sorted, or may lack mirror images: it has `centers`, two sets,
+    /// asymmetric `type_cutoffs`, or `max_neighbors` and is not made symmetric.
     pub fn reverse(&self) -> Result<Tensor> {
         match self.no_reverse {
-            Some(obstacle) => {
-                let expected = "a full, sorted list that has every pair's mirror image";
-                Err(Error::argument("reverse", expected, obstacle))
-            }
-            None => engine::reverse_slots(&self.pairs, &self.status),
+            Some(obstacle) => Err(engine::no_reverse(obstacle)),
+            None => engine::reverse_slots(&self.pairs, &self.status, self.type_cutoffs.as_ref()),
         }
     }
 }

@@ -73,9 +73,11 @@ pub enum Error {
         /// The first such atom.
         atom: usize,
     },
-    /// An entry of `type_cutoffs` is NaN, negative, above the cutoff or unlike its mirror image.
+    /// An entry of `type_cutoffs` is NaN, negative or above the cutoff, or in a half list unlike
+    /// its mirror image.
     #[error(
-        "type_cutoffs[{row}][{column}] is not between 0 and the cutoff, or the table is not symmetric"
+        "type_cutoffs[{row}][{column}] is not between 0 and the cutoff, or the table is not \
+         symmetric, as a half list needs"
     )]
     InvalidTypeCutoffs {
         /// The row of the first such entry.
@@ -88,6 +90,33 @@ pub enum Error {
     InvalidType {
         /// The first such atom.
         atom: usize,
+    },
+    /// An exclusion names an atom that does not exist.
+    #[error("exclusion {index} names an atom that does not exist")]
+    InvalidExclusion {
+        /// The first such column of `exclusions`.
+        index: usize,
+    },
+    /// A radius is negative or not finite.
+    #[error("the radius of atom {atom} is negative or not finite")]
+    InvalidRadius {
+        /// The first such atom.
+        atom: usize,
+    },
+    /// As [`InvalidBatch`](Self::InvalidBatch), for the queries of a search between two sets.
+    #[error(
+        "the batch index of query {query} is negative, below the one before it, or past the last \
+         row of cell or pbc"
+    )]
+    InvalidQueryBatch {
+        /// The first such query.
+        query: usize,
+    },
+    /// A coordinate of a query is NaN or infinite.
+    #[error("the position of query {query} is not finite")]
+    NonFiniteQuery {
+        /// The first such query.
+        query: usize,
     },
     /// The input is past one of the stated limits.
     #[error("limit exceeded: {limit}")]

@@ -4,9 +4,9 @@ pub(crate) const MAX_ATOMS: usize = 100_000_000;
 pub(crate) const MAX_PAIRS: usize = 4_294_967_296;
 /// Pairs within the cutoff, in both directions, that a selection may look at.
 pub(crate) const MAX_EXAMINED: usize = 2 * MAX_PAIRS;
-/// On a GPU, each displaced neighbour costs a pass over its row.
 pub(crate) const MAX_NEIGHBORS: usize = 4096;
 pub(crate) const MAX_TYPES: i64 = 4096;
+pub(crate) const MAX_EXCLUSIONS: i64 = 1_000_000_000;
 pub(crate) const MAX_IMAGES: f64 = (1 << 21) as f64;
 pub(crate) const MAX_IMAGE_SHIFT: f64 = 32_768.0;
 pub(crate) const MAX_CELLS_AWAY: f64 = 500_000.0;
@@ -56,5 +56,13 @@ pub enum Limit {
     DistanceFromCell {
         /// The first such atom.
         atom: usize,
+    },
+    /// The same for a query of a search between two sets.
+    #[error(
+        "query {query} is at a distance of more than {MAX_CELLS_AWAY} periodic cells from the origin"
+    )]
+    QueryDistanceFromCell {
+        /// The first such query.
+        query: usize,
     },
 }

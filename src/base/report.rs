@@ -3,7 +3,8 @@
 use super::error::{Error, Result};
 use super::limits::{Limit, MAX_PAIRS};
 
-/// In order of precedence.
+/// The faults of the input are in order of precedence, and all come before the three that only
+/// counting finds. Stored statuses hold these numbers, so a new kind goes last.
 #[repr(i64)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FaultKind {
@@ -19,6 +20,11 @@ pub(crate) enum FaultKind {
     CountStopped,
     TooManyPairs,
     TooManyNeighbors,
+    InvalidExclusion,
+    InvalidRadius,
+    InvalidQueryBatch,
+    NonFiniteQuery,
+    QueryTooFar,
 }
 
 /// A kind and an index in one integer, so that the least of several faults is the one to report.
@@ -97,6 +103,13 @@ impl Report {
             _ if self.is(FaultKind::InvalidType) => Error::InvalidType { atom: index },
             _ if self.is(FaultKind::TooManyNeighbors) => {
                 Error::TooManyNeighbors { atom: index, required, width: capacity }
+            }
+            _ if self.is(FaultKind::InvalidExclusion) => Error::InvalidExclusion { index },
+            _ if self.is(FaultKind::InvalidRadius) => Error::InvalidRadius { atom: index },
+            _ if self.is(FaultKind::InvalidQueryBatch) => Error::InvalidQueryBatch { query: index },
+            _ if self.is(FaultKind::NonFiniteQuery) => Error::NonFiniteQuery { query: index },
+            _ if self.is(FaultKind::QueryTooFar) => {
+                Limit::QueryDistanceFromCell { query: index }.into()
             }
             _ => Error::argument("status", "the status of a search", format!("{:?}", self.words())),
         })

@@ -37,7 +37,7 @@ impl<'a> Job<'a> {
             request.inputs.cell.as_ref().filter(|_| request.cell_rows.is_none()),
             request.inputs.pbc.as_ref().filter(|_| request.pbc_rows.is_none()),
         ];
-        let tensors = request.inputs.addresses(|tensor| -> Result<*const c_void> {
+        let mut place = |tensor: &Tensor| -> Result<*const c_void> {
             if tensor.device() != Device::Cpu {
                 // `CudaGraph` keeps alive what torch's operators have seen, and our kernels go
                 // past those.
@@ -46,13 +46,18 @@ impl<'a> Job<'a> {
                 }
                 return Ok(tensor.data_ptr());
             }
-            if by_value.iter().flatten().any(|&shared| std::ptr::eq(shared, tensor)) {
+            let is_by_value = by_value.iter().flatten().any(|&shared| std::ptr::eq(shared, tensor));
+            if is_by_value || tensor.numel() == 0 {
                 return Ok(null());
             }
             uploads.push(flag.upload(tensor, queue)?);
             Ok(address(uploads.last()))
-        })?;
-        let mut input = describe(request, tensors, stop_count);
+        };
+        let mut input = describe(request, request.inputs.addresses(&mut place)?, stop_count);
+        if let Some(queries) = &request.queries {
+            input.queries = place(&queries.positions)?;
+            input.query_batch = queries.batch.as_ref().map_or(Ok(null()), place)?.cast();
+        }
         let scratch = choose_scratch(request, &mut input, queue, kept)?;
         if queue.capture.is_some() && input.keeps_bins {
             flag.kept = scratch.as_ref().map(Tensor::shallow_clone);
@@ -73,6 +78,7 @@ impl<'a> Job<'a> {
             scratch: address(self.scratch.as_ref()),
             status: status.data_ptr().cast(),
             flag: self.flag.address(),
+            only_if: null(),
             stream: self.queue.stream.handle,
             multiprocessors: gpu.multiprocessors,
             pass,
@@ -90,6 +96,8 @@ fn describe(request: &Request, tensors: Addresses, stop_count: usize) -> Input {
     let lattices = request.lattices();
     Input {
         tensors,
+        queries: null(),
+        query_batch: null(),
         options: request.options.settings(),
         host_cell: lattices.cell(0).map(|row| row.0),
         host_pbc: lattices.pbc(0),
@@ -101,7 +109,9 @@ fn describe(request: &Request, tensors: Addresses, stop_count: usize) -> Input {
         max_type_cutoff: request.max_type_cutoff,
         stop_count: stop_count as i64,
         type_count: request.type_count as i32,
+        exclusion_count: request.exclusion_count() as i32,
         atoms: request.atoms as i32,
+        query_count: request.queries.as_ref().map_or(0, |queries| queries.count as i32),
         grids: request.systems().unwrap_or(1) as i32,
         cell_per_system: request.cell_rows.is_some(),
         pbc_per_system: request.pbc_rows.is_some(),
@@ -109,6 +119,7 @@ fn describe(request: &Request, tensors: Addresses, stop_count: usize) -> Input {
         cells_f64: request.inputs.cell.as_ref().is_some_and(|cell| cell.kind() == Kind::Double),
         minimum_image: request.minimum_image.unwrap_or(0.0),
         per_pair: request.tests_each_pair(),
+        symmetric_types: !request.options.full,
         keeps_bins: false,
         format: request.format,
     }

@@ -83,7 +83,7 @@ fn new_frame(request: &Request) -> Result<Frame> {
 
 fn new_row_scratch(request: &Request, outputs: &Outputs) -> Result<Option<Tensor>> {
     // SAFETY: a stream proves that the kernels are linked, and this one only does arithmetic.
-    let chunks = unsafe { kernels::tchn_long_chunks(request.atoms as i64, outputs.slots as i64) };
+    let chunks = unsafe { kernels::tchn_long_chunks(request.rows() as i64, outputs.slots as i64) };
     let scratch = || Tensor::f_empty([chunks], (Kind::Int, request.device));
     Ok((request.format != Format::Unordered).then(scratch).transpose()?)
 }

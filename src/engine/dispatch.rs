@@ -27,7 +27,7 @@ pub(super) fn search_quietly(
     ffi::keep_cuda_linked();
     match (Queue::on(request.device)?, request.size) {
         (Some(Queue { capture: Some(_), .. }), None) => Err(Error::SizeUnknownInCapture),
-        _ if request.atoms == 0 => no_atoms(request).map(known),
+        _ if request.atoms == 0 || request.rows() == 0 => no_atoms(request).map(known),
         (None, _) => cpu::search(request, kept).map(known),
         (Some(queue), None) => cuda::search_exact(request, &queue).map(known),
         (Some(queue), Some(size)) => {

@@ -12,4 +12,4 @@ pub(crate) use derivatives::{measure, pull_back, push_forward};
 pub(crate) use dispatch::{cell_list, search};
 pub(crate) use list::List;
 pub(crate) use offsets::system_offsets;
-pub(crate) use reverse::reverse_slots;
+pub(crate) use reverse::{no_reverse, reverse_slots};

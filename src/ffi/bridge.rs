@@ -85,7 +85,8 @@ unsafe extern "C" {
         results: *const *mut C_tensor,
         wanted: usize,
     ) -> Thrown;
-    /// For Rust callers, who go past the dispatcher. The cell, batch, status and shifts may be null.
+    /// For Rust callers, who go past the dispatcher. All but the positions, the pairs and their
+    /// vectors may be null.
     pub fn tchn_attach(
         positions: *const C_tensor,
         cell: *const C_tensor,
@@ -95,5 +96,7 @@ unsafe extern "C" {
         distances: *const C_tensor,
         status: *const C_tensor,
         shifts: *const C_tensor,
+        queries: *const C_tensor,
+        query_batch: *const C_tensor,
     ) -> Thrown;
 }

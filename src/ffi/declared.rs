@@ -5,7 +5,7 @@ use std::ffi::c_void;
 
 use super::algorithm::Algorithm;
 
-/// A count that is not given is `i32::MAX`.
+/// A count that is not given is `i32::MAX`, and such a length is negative.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
@@ -17,6 +17,7 @@ pub(crate) struct Settings {
     pub max_neighbors: i32,
     pub algorithm: Algorithm,
     pub repeatable: bool,
+    pub tie_tolerance: f64,
 }
 
 /// On the GPU. A tensor that is not given is null.
@@ -30,4 +31,9 @@ pub(crate) struct Addresses {
     pub types: *const i64,
     pub type_cutoffs: *const f64,
     pub centers: *const u8,
+    pub exclusions: *const i64,
+    pub exclusion_shifts: *const i32,
+    pub groups: *const i64,
+    pub active: *const u8,
+    pub radii: *const f64,
 }

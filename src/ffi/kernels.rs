@@ -33,6 +33,11 @@ pub(crate) enum Format {
 #[derive(Clone, Copy)]
 pub(crate) struct Input {
     pub tensors: Addresses,
+    /// `[query_count, 3]` of the positions' type, or null for one set. With it, `i` and the rows are
+    /// the queries', and no pair is left out for `i == j`.
+    pub queries: *const c_void,
+    /// Null when every query is in system 0.
+    pub query_batch: *const i64,
     pub options: Settings,
     /// These two stand in when their tensors are null.
     pub host_cell: [[f64; 3]; 3],
@@ -49,7 +54,9 @@ pub(crate) struct Input {
     pub minimum_image: f64,
     pub stop_count: i64,
     pub type_count: i32,
+    pub exclusion_count: i32,
     pub atoms: i32,
+    pub query_count: i32,
     pub grids: i32,
     pub cell_per_system: bool,
     pub pbc_per_system: bool,
@@ -57,6 +64,8 @@ pub(crate) struct Input {
     pub cells_f64: bool,
     /// A pair within the cutoff may still be refused.
     pub per_pair: bool,
+    /// An entry of `type_cutoffs` that is unlike its mirror image is a fault.
+    pub symmetric_types: bool,
     /// The scratch starts zeroed, and is handed back for the next search.
     pub keeps_bins: bool,
     pub format: Format,
@@ -104,6 +113,8 @@ pub(crate) struct Search {
     pub scratch: *mut c_void,
     pub status: *mut Report,
     pub flag: *mut Flag,
+    /// Null, or on the GPU. While it holds zero, every kernel returns at once and writes nothing.
+    pub only_if: *const i32,
     pub stream: *mut c_void,
     pub multiprocessors: i32,
     pub pass: Pass,

@@ -6,3 +6,6 @@ pub(crate) const DELTAS_RESULT: usize = 1;
 pub(crate) const DISTANCES_RESULT: usize = 2;
 pub(crate) const STATUS_RESULT: usize = 3;
 pub(crate) const SHIFTS_RESULT: usize = 4;
+/// Of the count, in the status.
+pub(crate) const COUNT_PLACE: i64 = 3;
+const _: () = assert!(COUNT_PLACE == crate::base::Report::COUNT_WORD);

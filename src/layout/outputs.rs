@@ -8,8 +8,9 @@ use crate::torch::with_counted_writes;
 
 /// Every output of a search, over `P` slots: first the pairs, then any padding.
 ///
-/// A padding slot has `i == j`, a zero shift, `delta = (cutoff, 0, 0)`, `distance = cutoff` and no
-/// gradient. After a failed search every delta and distance is NaN, and the indices stay in range.
+/// A padding slot has `i == j` (between two sets, any valid `i` and `j`), a zero shift,
+/// `delta = (cutoff, 0, 0)`, `distance = cutoff` and no gradient. After a failed search every delta
+/// and distance is NaN, and the indices stay in range.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Outputs {
@@ -26,6 +27,8 @@ pub struct Outputs {
     /// `[atoms]` int64, for a matrix.
     pub(crate) counts: Option<Tensor>,
     pub(crate) no_reverse: Option<&'static str>,
+    /// There is no `reverse` either if this table is not symmetric.
+    pub(crate) type_cutoffs: Option<Tensor>,
     pub(crate) batch: Option<Tensor>,
     pub(crate) is_grouped: bool,
     /// A `Report`, on the device.
@@ -66,7 +69,8 @@ impl Outputs {
             slots: request.slots(size),
             cutoff: options.cutoff,
             no_reverse: request.obstacle_to_reverse(),
-            batch: request.inputs.batch.as_ref().map(Tensor::shallow_clone),
+            type_cutoffs: request.table_for_reverse().map(Tensor::shallow_clone),
+            batch: request.row_batch().map(Tensor::shallow_clone),
             is_grouped: request.is_grouped(),
         })
     }
@@ -92,7 +96,7 @@ impl Frame {
         make: impl Fn([i64; 1]) -> Result<Tensor, TchError>,
     ) -> Result<Self> {
         let rows = match request.format {
-            Format::Sorted => Some(make([request.atoms as i64 + 1])?),
+            Format::Sorted => Some(make([request.rows() as i64 + 1])?),
             Format::Matrix => Some(make([request.atoms as i64])?),
             Format::Unordered | Format::Bins => None,
         };

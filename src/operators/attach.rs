@@ -7,10 +7,21 @@ use tch::Tensor;
 use super::schemas::register;
 use crate::base::Result;
 use crate::ffi::bridge::tchn_attach;
-use crate::request::{Indices, System};
+use crate::request::{Indices, Queries, System};
 
 /// Makes fresh deltas and distances depend on the positions and the cell, where those want it.
 pub(crate) fn attach(
+    system: &System,
+    indices: Indices,
+    vectors: (&Tensor, &Tensor),
+    status: Option<&Tensor>,
+) -> Result<()> {
+    attach_from(None, system, indices, vectors, status)
+}
+
+/// The same, and on the `queries` that `i` counts, if any. Those need a status.
+pub(crate) fn attach_from(
+    queries: Option<&Queries>,
     system: &System,
     indices: Indices,
     (deltas, distances): (&Tensor, &Tensor),
@@ -30,6 +41,8 @@ pub(crate) fn attach(
             distances.as_ptr(),
             optional(status),
             optional(indices.shifts),
+            optional(queries.map(|queries| queries.positions)),
+            optional(queries.and_then(|queries| queries.batch)),
         )
     }
     .into_result()

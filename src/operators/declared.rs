@@ -25,6 +25,13 @@ pub(super) const SHARED: &[&str] = &[
     "Tensor? type_cutoffs=None",
     "Tensor? centers=None",
     "bool repeatable=True",
+    "float? tie_tolerance=None",
+    "str? symmetrize=None",
+    "Tensor? exclusions=None",
+    "Tensor? exclusion_shifts=None",
+    "Tensor? groups=None",
+    "Tensor? active=None",
+    "Tensor? radii=None",
 ];
 
 /// Reads the shared arguments, of which an operator may have only the first few.
@@ -58,6 +65,12 @@ pub(super) fn read<'a>(
     if let Some(value) = shared.bool(14) {
         options = options.repeatable(value);
     }
+    if let Some(value) = shared.float(15) {
+        options = options.tie_tolerance(value);
+    }
+    if let Some(value) = shared.symmetry(16, "symmetrize")? {
+        options = options.symmetrize(value);
+    }
     let system = System {
         positions,
         cell: shared.tensor(0),
@@ -66,6 +79,11 @@ pub(super) fn read<'a>(
         types: shared.tensor(11),
         type_cutoffs: shared.tensor(12),
         centers: shared.tensor(13),
+        exclusions: shared.tensor(17),
+        exclusion_shifts: shared.tensor(18),
+        groups: shared.tensor(19),
+        active: shared.tensor(20),
+        radii: shared.tensor(21),
     };
     Ok((system, options))
 }

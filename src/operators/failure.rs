@@ -37,6 +37,10 @@ pub(super) fn take(_: Arguments, reply: &mut Reply) -> Result<()> {
         Error::InvalidBatch { atom } => fields!("InvalidBatch", atom),
         Error::InvalidType { atom } => fields!("InvalidType", atom),
         Error::InvalidTypeCutoffs { row, column } => fields!("InvalidTypeCutoffs", row, column),
+        Error::InvalidExclusion { index } => fields!("InvalidExclusion", index),
+        Error::InvalidRadius { atom } => fields!("InvalidRadius", atom),
+        Error::InvalidQueryBatch { query } => fields!("InvalidQueryBatch", query),
+        Error::NonFiniteQuery { query } => fields!("NonFiniteQuery", query),
         Error::LimitExceeded { limit } => {
             let name = match limit {
                 Limit::Atoms => "atoms",
@@ -45,6 +49,7 @@ pub(super) fn take(_: Arguments, reply: &mut Reply) -> Result<()> {
                 Limit::Skew { system } => fields!("skew", system),
                 Limit::CellLength { system } => fields!("cell_length", system),
                 Limit::DistanceFromCell { atom } => fields!("distance_from_cell", atom),
+                Limit::QueryDistanceFromCell { query } => fields!("distance_from_cell", query),
             };
             reply.text("limit").text(name);
             "LimitExceeded"

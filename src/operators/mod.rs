@@ -13,5 +13,5 @@ mod search;
 mod statuses;
 mod values;
 
-pub(crate) use attach::attach;
+pub(crate) use attach::{attach, attach_from};
 pub use schemas::{register, register_nnpops};

@@ -38,6 +38,18 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
         Search,
     ),
     (
+        "cross_pairs(Tensor queries, Tensor points, float cutoff, Tensor? query_batch=None, \
+         SHARED) -> Tensor[]",
+        search::exact_cross,
+        Search,
+    ),
+    (
+        "cross_pairs_padded(Tensor queries, Tensor points, float cutoff, SymInt capacity, \
+         bool check=True, Tensor? query_batch=None, SHARED) -> Tensor[]",
+        search::padded_cross,
+        Search,
+    ),
+    (
         "list_pairs(Tensor positions, float cutoff, LIST, bool check=True, SHARED) -> Tensor[]",
         search::list_pairs,
         Search,
@@ -47,7 +59,11 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
         search::cell_list,
         Constant,
     ),
-    ("reverse_pairs(Tensor pairs, Tensor status) -> Tensor", search::reverse_pairs, Constant),
+    (
+        "reverse_pairs(Tensor pairs, Tensor status, Tensor? type_cutoffs=None) -> Tensor",
+        search::reverse_pairs,
+        Constant,
+    ),
     (
         "system_offsets(Tensor pairs, Tensor status, Tensor? batch, SymInt systems) -> Tensor",
         search::system_offsets,
@@ -98,7 +114,7 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
 ];
 
 /// The operators that wait for their count.
-const WAITING: [&str; 2] = ["neighbor_pairs(", "neighbor_matrix("];
+const WAITING: [&str; 3] = ["neighbor_pairs(", "neighbor_matrix(", "cross_pairs("];
 
 fn define(space: &str, &(schema, kernel, derivative): &(&str, Kernel, Derivative)) -> Result<()> {
     const NNPOPS: &str = "Tensor positions, Scalar cutoff, Scalar max_num_neighbors, \

@@ -7,7 +7,7 @@ use super::values::{Arguments, Reply};
 use crate::base::Result;
 use crate::engine;
 use crate::layout::Outputs;
-use crate::request::{Format, Options, Request, System};
+use crate::request::{Format, Options, Queries, Request, System};
 use crate::status::NeighborStatus;
 
 /// The shared arguments follow the `leading` ones, which start with the positions and the cutoff.
@@ -59,6 +59,23 @@ pub(super) fn padded_matrix(arguments: Arguments, reply: &mut Reply) -> Result<(
     search(Request::for_matrix(&system, &options, width)?, arguments.bool(3), reply)
 }
 
+/// The queries come first, and their batch is the last of the `leading` arguments.
+fn two_sets(arguments: Arguments, leading: usize, capacity: Option<usize>) -> Result<Request> {
+    let (positions, batch) = (arguments.required(0, "queries")?, arguments.tensor(leading - 1));
+    let (points, cutoff) = (arguments.required(1, "points")?, arguments.float(2));
+    let (points, options) =
+        declared::read(points, cutoff.unwrap_or(f64::NAN), arguments.after(leading))?;
+    Request::for_two_sets(&Queries { positions, batch }, &points, &Options { capacity, ..options })
+}
+
+pub(super) fn exact_cross(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    search(two_sets(arguments, 4, None)?, None, reply)
+}
+
+pub(super) fn padded_cross(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    search(two_sets(arguments, 6, arguments.count(3, "capacity")?)?, arguments.bool(4), reply)
+}
+
 pub(super) fn list_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
     let (system, options) = read(arguments, 4)?;
     let mut request = Request::new(&system, &options)?;
@@ -81,5 +98,5 @@ pub(super) fn system_offsets(arguments: Arguments, reply: &mut Reply) -> Result<
 
 pub(super) fn reverse_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
     let (pairs, status) = (arguments.required(0, "pairs")?, arguments.required(1, "status")?);
-    engine::reverse_slots(pairs, status).map(|slots| reply.tensors([&slots]))
+    engine::reverse_slots(pairs, status, arguments.tensor(2)).map(|slots| reply.tensors([&slots]))
 }

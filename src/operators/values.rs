@@ -8,7 +8,7 @@ use torch_sys::C_tensor;
 use crate::base::{Error, Result};
 use crate::engine::List;
 use crate::ffi::bridge::{Value, tchn_reply};
-use crate::request::{Pbc, kind_of};
+use crate::request::{Pbc, Symmetrize, kind_of};
 use crate::torch::dtype_name;
 
 /// The dispatcher has held these to the schema. Each is `None` where it is absent.
@@ -74,6 +74,14 @@ impl<'a> Arguments<'a> {
             got: dtype_name(code as i32),
         };
         self.int(place).map(|code| kind_of(code).ok_or_else(|| refuse(code))).transpose()
+    }
+
+    pub fn symmetry(self, place: usize, name: &'static str) -> Result<Option<Symmetrize>> {
+        let Some(&Value::Text(start, length)) = self.0.get(place) else { return Ok(None) };
+        // SAFETY: the bridge lends these bytes for as long as the values live.
+        let text = String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(start, length) });
+        let refuse = || Error::argument(name, r#""union" or "mutual""#, format!("{text:?}"));
+        Symmetrize::named(&text).ok_or_else(refuse).map(Some)
     }
 
     pub fn list(self, place: usize) -> Result<&'a List> {

@@ -103,20 +103,20 @@ impl<'a> Argument<'a> {
         Error::argument(self.name, format!("shape {expected}"), format!("{:?}", self.tensor.size()))
     }
 
-    fn wrong_dtype(&self, expected: &'static str) -> Error {
-        Error::InvalidDtype {
-            argument: self.name,
-            expected,
-            got: dtype_name(self.layout.scalar_type),
-        }
+    pub fn dtype_name(&self) -> String {
+        dtype_name(self.layout.scalar_type)
     }
 
-    /// One bool or index for each atom, beside the positions.
+    fn wrong_dtype(&self, expected: &'static str) -> Error {
+        Error::InvalidDtype { argument: self.name, expected, got: self.dtype_name() }
+    }
+
+    /// One bool, float or index for each atom, beside the positions.
     pub fn per_atom(&self, kind: Kind, atoms: i64, device: Device) -> Result<Tensor> {
-        if kind == Kind::Bool {
-            self.require_bool()?
-        } else {
-            _ = self.index_kind()?
+        match kind {
+            Kind::Bool => self.require_bool()?,
+            Kind::Double => _ = self.float_kind()?,
+            _ => _ = self.index_kind()?,
         }
         self.beside(device, &[atoms], kind)
     }

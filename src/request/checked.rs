@@ -3,9 +3,11 @@
 use tch::{Device, Kind, Tensor};
 
 use super::argument::Argument;
-use super::declared::{Inputs, Options, System, picks_in_rows, selects_pairs};
+use super::declared::{Inputs, Options, System, needs_one_set, picks_in_rows, selects_pairs};
 use super::lattices::Lattices;
 use super::pbc::Pbc;
+use super::queries::{CheckedQueries, Queries};
+use super::tables::is_known_symmetric;
 use crate::base::limits::{CUTOFFS, MAX_ATOMS, MAX_NEIGHBORS, MAX_PAIRS};
 use crate::base::{Error, Limit, Result};
 use crate::ffi::kernels::Format;
@@ -13,8 +15,11 @@ use crate::geometry::{Real, squared_threshold};
 use crate::torch::is_deterministic;
 
 pub(crate) struct Request {
+    /// An infinite cutoff has become the largest.
     pub options: Options,
     pub inputs: Inputs,
+    /// Set for a search between two sets, whose rows are the queries'.
+    pub queries: Option<CheckedQueries>,
     pub format: Format,
     /// A list's capacity or a matrix's width; `None` to count first.
     pub size: Option<usize>,
@@ -41,8 +46,15 @@ pub(crate) struct Request {
 
 impl Request {
     pub fn new(system: &System, options: &Options) -> Result<Self> {
+        Self::with_positions_named("positions", system, options)
+    }
+
+    fn with_positions_named(name: &'static str, system: &System, given: &Options) -> Result<Self> {
+        let is_unbounded = given.cutoff == f64::INFINITY && given.max_neighbors.is_some();
+        let cutoff = if is_unbounded { *CUTOFFS.end() } else { given.cutoff };
+        let options = &Options { cutoff, ..*given };
         check_numbers(options)?;
-        let positions = Argument::new("positions", system.positions)?;
+        let positions = Argument::new(name, system.positions)?;
         let (kind, device) = (positions.float_kind()?, positions.device);
         let &[atoms, 3] = positions.shape() else {
             return Err(positions.wrong_shape("[atoms, 3]"));
@@ -55,7 +67,10 @@ impl Request {
             table.filter(|table| table.dim() == dimensions).map(|table| table.size()[0] as usize)
         };
         let deterministic = is_deterministic();
-        let by_rows = options.sorted || picks_in_rows(options, &inputs).is_some() || deterministic;
+        let may_be_lopsided =
+            options.full && inputs.type_cutoffs.as_ref().is_some_and(|t| !is_known_symmetric(t));
+        let lacks_mirrors = may_be_lopsided || picks_in_rows(options, &inputs).is_some();
+        let by_rows = options.sorted || lacks_mirrors || deterministic;
         let is_single = system.type_cutoffs.is_some_and(|table| table.kind() != Kind::Double);
         let rounded = if is_single { f64::from(options.cutoff as f32) } else { 0.0 };
         let cell = system.cell.map(|cell| Argument::new("cell", cell)).transpose()?;
@@ -73,12 +88,13 @@ impl Request {
                 _ => [cell.is_some(); 3],
             },
             type_count: rows(inputs.type_cutoffs.as_ref(), 2).unwrap_or(0),
-            max_type_cutoff: options.cutoff.max(rounded),
+            max_type_cutoff: given.cutoff.max(rounded),
             minimum_image: None,
             truncate: false,
             positions_want_gradient: positions.wants_gradient(),
             cell_wants_gradient: cell.as_ref().is_some_and(Argument::wants_gradient),
             inputs,
+            queries: None,
         };
         request.check_together().map(|()| request)
     }
@@ -97,11 +113,43 @@ impl Request {
         }
     }
 
+    pub fn for_two_sets(queries: &Queries, points: &System, options: &Options) -> Result<Self> {
+        let request = Self::with_positions_named("points", points, &options.clone().full(true))?;
+        if let Some(name) = needs_one_set(&request.options, &request.inputs) {
+            return Err(Error::argument(name, "none in a search between two sets", "one"));
+        }
+        let queries = CheckedQueries::new(queries, &Argument::new("points", points.positions)?)?;
+        // The derivatives join both sets into one.
+        if queries.count + request.atoms > MAX_ATOMS {
+            return Err(Limit::Atoms.into());
+        }
+        request.require_batch("query_batch", queries.batch.as_ref())?;
+        Ok(Self { format: Format::Sorted, queries: Some(queries), ..request })
+    }
+
     fn check_together(&self) -> Result<()> {
         let refuse = |name, expected: &str, got: &str| Err(Error::argument(name, expected, got));
         let inputs = &self.inputs;
         if let Some(name) = picks_in_rows(&self.options, inputs).filter(|_| !self.options.full) {
             return refuse(name, "a full list, whose rows it selects in", "a half list");
+        }
+        let Options { max_neighbors, tie_tolerance, symmetrize, .. } = self.options;
+        match (max_neighbors, tie_tolerance, symmetrize) {
+            (None, Some(_), _) => {
+                return refuse("tie_tolerance", "max_neighbors beside it", "none");
+            }
+            (None, _, Some(_)) => return refuse("symmetrize", "max_neighbors beside it", "none"),
+            (.., Some(_)) if inputs.centers.is_some() => {
+                return refuse("symmetrize", "a row for every atom", "centers");
+            }
+            _ => {}
+        }
+        if let Some(shifts) = &inputs.exclusion_shifts {
+            if inputs.exclusions.is_none() {
+                return refuse("exclusions", "the pairs that exclusion_shifts belong to", "none");
+            }
+            let shape = [self.exclusion_count() as i64, 3];
+            Argument::new("exclusion_shifts", shifts)?.require_shape(&shape)?;
         }
         match (&inputs.types, &inputs.type_cutoffs) {
             (Some(_), None) => return refuse("type_cutoffs", "a table for the types", "none"),
@@ -111,16 +159,36 @@ impl Request {
         if inputs.cell.is_none() && self.lattices().any_is_periodic() {
             return refuse("cell", "a cell, since pbc has a periodic axis", "none");
         }
-        match (self.cell_rows, self.pbc_rows, self.systems()) {
-            (Some(cells), Some(rows), _) if cells != rows => {
+        match (self.cell_rows, self.pbc_rows) {
+            (Some(cells), Some(rows)) if cells != rows => {
                 refuse("pbc", &format!("{cells} rows, one for each cell"), &rows.to_string())
             }
-            (.., Some(systems)) if systems != 1 && inputs.batch.is_none() => {
+            _ => self.require_batch("batch", inputs.batch.as_ref()),
+        }
+    }
+
+    fn require_batch(&self, name: &'static str, batch: Option<&Tensor>) -> Result<()> {
+        match self.systems() {
+            Some(systems) if systems != 1 && batch.is_none() => {
                 let expected = format!("a batch index, since cell or pbc has {systems} systems");
-                refuse("batch", &expected, "none")
+                Err(Error::argument(name, expected, "none"))
             }
             _ => Ok(()),
         }
+    }
+
+    /// The atoms or queries that `i` counts.
+    pub fn rows(&self) -> usize {
+        self.queries.as_ref().map_or(self.atoms, |queries| queries.count)
+    }
+
+    /// Each row's system.
+    pub fn row_batch(&self) -> Option<&Tensor> {
+        self.queries.as_ref().map_or(&self.inputs.batch, |queries| &queries.batch).as_ref()
+    }
+
+    pub fn exclusion_count(&self) -> usize {
+        self.inputs.exclusions.as_ref().map_or(0, |pairs| pairs.numel() / 2)
     }
 
     pub fn lattices(&self) -> Lattices<'_> {
@@ -144,14 +212,23 @@ impl Request {
 
     /// Why the list has no `reverse`.
     pub fn obstacle_to_reverse(&self) -> Option<&'static str> {
-        picks_in_rows(&self.options, &self.inputs)
+        if self.options.symmetrize.is_some() {
+            return None;
+        }
+        (self.queries.as_ref().map(|_| "two sets"))
+            .or(picks_in_rows(&self.options, &self.inputs))
             .or((!self.options.full).then_some("a half list"))
             .or((!self.options.sorted).then_some("an unsorted list"))
     }
 
+    /// The table that has to be symmetric too, for the list to have a `reverse`.
+    pub fn table_for_reverse(&self) -> Option<&Tensor> {
+        self.inputs.type_cutoffs.as_ref().filter(|_| self.options.symmetrize.is_none())
+    }
+
     /// Whether the pairs are promised to come system by system.
     pub fn is_grouped(&self) -> bool {
-        self.options.repeatable || self.options.sorted
+        self.options.repeatable || self.options.sorted || self.queries.is_some()
     }
 
     /// The cell's gradient needs the shifts even if the caller does not.
@@ -173,7 +250,8 @@ impl Request {
 
 fn check_numbers(options: &Options) -> Result<()> {
     if !CUTOFFS.contains(&options.cutoff) {
-        let expected = format!("a number from {:e} to {:e}", CUTOFFS.start(), CUTOFFS.end());
+        let (least, most) = CUTOFFS.into_inner();
+        let expected = format!("a number from {least:e} to {most:e}, or inf with max_neighbors");
         return Err(Error::argument("cutoff", expected, format!("{:?}", options.cutoff)));
     }
     if !(0.0..=options.cutoff).contains(&options.min_cutoff) {
@@ -188,6 +266,9 @@ fn check_numbers(options: &Options) -> Result<()> {
     }
     if let Some(most) = options.max_neighbors.filter(|&most| most > MAX_NEIGHBORS) {
         return Err(Error::argument("max_neighbors", format!("0 to {MAX_NEIGHBORS}"), most));
+    }
+    if let Some(tolerance) = options.tie_tolerance.filter(|t| !(0.0..f64::INFINITY).contains(t)) {
+        return Err(Error::argument("tie_tolerance", "a finite number, zero or more", tolerance));
     }
     if !matches!(options.index_dtype, Kind::Int | Kind::Int64) {
         let got = format!("{:?}", options.index_dtype);

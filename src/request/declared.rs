@@ -5,6 +5,7 @@ use tch::{Kind, Tensor};
 
 use super::argument::Argument;
 use super::pbc::Pbc;
+use super::symmetry::Symmetrize;
 use super::tables;
 use crate::base::Result;
 use crate::ffi::{Addresses, Algorithm, Settings};
@@ -24,6 +25,8 @@ pub struct Options {
     pub(crate) max_neighbors: Option<usize>,
     pub(crate) algorithm: Algorithm,
     pub(crate) repeatable: bool,
+    pub(crate) tie_tolerance: Option<f64>,
+    pub(crate) symmetrize: Option<Symmetrize>,
 }
 
 impl Options {
@@ -41,6 +44,8 @@ impl Options {
             max_neighbors: None,
             algorithm: Algorithm::Auto,
             repeatable: true,
+            tie_tolerance: None,
+            symmetrize: None,
         }
     }
 
@@ -72,13 +77,14 @@ impl Options {
     pub fn min_cutoff(self, min_cutoff: f64) -> Self {
         Self { min_cutoff, ..self }
     }
-    /// Lists `(i, i, 0)` once for each atom, in half and full lists, whatever `min_cutoff` and
-    /// `type_cutoffs` say.
+    /// Lists `(i, i, 0)` once for each active atom, in half and full lists, whatever the options
+    /// that leave pairs out say.
     pub fn self_pairs(self, self_pairs: bool) -> Self {
         Self { self_pairs, ..self }
     }
     /// Keeps so many of each atom's nearest neighbours, with ties going to the lower `(j, S)`. It
-    /// applies after the other options, and a self-pair counts. Needs a full list.
+    /// applies after the other options, and a self-pair counts. The cutoff may then be infinite. Needs a full
+    /// list.
     pub fn max_neighbors(self, max_neighbors: usize) -> Self {
         Self { max_neighbors: Some(max_neighbors), ..self }
     }
@@ -93,6 +99,16 @@ impl Options {
     pub fn repeatable(self, repeatable: bool) -> Self {
         Self { repeatable, ..self }
     }
+    /// With `max_neighbors`, also keeps each neighbour that is at most this much further than the
+    /// last one, so that no shell of equal distances is split.
+    pub fn tie_tolerance(self, tie_tolerance: f64) -> Self {
+        Self { tie_tolerance: Some(tie_tolerance), ..self }
+    }
+    /// With `max_neighbors`: "union" adds each kept pair's mirror image, and "mutual" keeps a pair
+    /// only with it. Either makes `reverse` available.
+    pub fn symmetrize(self, symmetrize: Symmetrize) -> Self {
+        Self { symmetrize: Some(symmetrize), ..self }
+    }
     pub(crate) fn settings(&self) -> Settings {
         Settings {
             full: self.full,
@@ -103,6 +119,7 @@ impl Options {
             max_neighbors: self.max_neighbors.map_or(i32::MAX, |count| count as i32),
             algorithm: self.algorithm,
             repeatable: self.repeatable,
+            tie_tolerance: self.tie_tolerance.unwrap_or(-1.0),
         }
     }
 }
@@ -118,6 +135,11 @@ pub struct System<'a> {
     pub(crate) types: Option<&'a Tensor>,
     pub(crate) type_cutoffs: Option<&'a Tensor>,
     pub(crate) centers: Option<&'a Tensor>,
+    pub(crate) exclusions: Option<&'a Tensor>,
+    pub(crate) exclusion_shifts: Option<&'a Tensor>,
+    pub(crate) groups: Option<&'a Tensor>,
+    pub(crate) active: Option<&'a Tensor>,
+    pub(crate) radii: Option<&'a Tensor>,
 }
 
 impl<'a> System<'a> {
@@ -131,6 +153,11 @@ impl<'a> System<'a> {
             types: None,
             type_cutoffs: None,
             centers: None,
+            exclusions: None,
+            exclusion_shifts: None,
+            groups: None,
+            active: None,
+            radii: None,
         }
     }
     /// The lattice vectors as rows: `[3, 3]` for all systems, or `[systems, 3, 3]`. It may be on
@@ -151,14 +178,36 @@ impl<'a> System<'a> {
     pub fn types(self, types: &'a Tensor) -> Self {
         Self { types: Some(types), ..self }
     }
-    /// The cutoff for each pair of types: a symmetric `[T, T]` table with no entry above the
-    /// search's cutoff, on the host or beside the positions.
+    /// The cutoff for each pair of types: a `[T, T]` table with no entry above the search's
+    /// cutoff, on the host or beside the positions. It has to be symmetric for a half list.
     pub fn type_cutoffs(self, type_cutoffs: &'a Tensor) -> Self {
         Self { type_cutoffs: Some(type_cutoffs), ..self }
     }
     /// `[atoms]` bool: only these atoms appear as `i`, while any may be `j`. Needs a full list.
     pub fn centers(self, centers: &'a Tensor) -> Self {
         Self { centers: Some(centers), ..self }
+    }
+    /// `[2, E]`: pairs of atoms to leave out, in either direction and in every image. Order and
+    /// repeats do not matter. It may be on the host or beside the positions.
+    pub fn exclusions(self, exclusions: &'a Tensor) -> Self {
+        Self { exclusions: Some(exclusions), ..self }
+    }
+    /// `[E, 3]`: each exclusion then takes only this image, and its mirror image.
+    pub fn exclusion_shifts(self, exclusion_shifts: &'a Tensor) -> Self {
+        Self { exclusion_shifts: Some(exclusion_shifts), ..self }
+    }
+    /// `[atoms]`: pairs within one group are left out, in every image. A negative group is none.
+    pub fn groups(self, groups: &'a Tensor) -> Self {
+        Self { groups: Some(groups), ..self }
+    }
+    /// `[atoms]` bool: the other atoms are in no pair, and their positions, types and radii may be
+    /// anything.
+    pub fn active(self, active: &'a Tensor) -> Self {
+        Self { active: Some(active), ..self }
+    }
+    /// `[atoms]`: a pair must also have `distance < radii[i] + radii[j]`.
+    pub fn radii(self, radii: &'a Tensor) -> Self {
+        Self { radii: Some(radii), ..self }
     }
 }
 
@@ -171,6 +220,11 @@ pub(crate) struct Inputs {
     pub types: Option<Tensor>,
     pub type_cutoffs: Option<Tensor>,
     pub centers: Option<Tensor>,
+    pub exclusions: Option<Tensor>,
+    pub exclusion_shifts: Option<Tensor>,
+    pub groups: Option<Tensor>,
+    pub active: Option<Tensor>,
+    pub radii: Option<Tensor>,
 }
 
 impl Inputs {
@@ -221,6 +275,51 @@ impl Inputs {
                     )
                 })
                 .transpose()?,
+            exclusions: system
+                .exclusions
+                .map(|tensor| {
+                    tables::exclusions(&Argument::new("exclusions", tensor)?, positions.device)
+                })
+                .transpose()?,
+            exclusion_shifts: system
+                .exclusion_shifts
+                .map(|tensor| {
+                    tables::exclusion_shifts(
+                        &Argument::new("exclusion_shifts", tensor)?,
+                        positions.device,
+                    )
+                })
+                .transpose()?,
+            groups: system
+                .groups
+                .map(|tensor| {
+                    Argument::new("groups", tensor)?.per_atom(
+                        Kind::Int64,
+                        positions.shape()[0],
+                        positions.device,
+                    )
+                })
+                .transpose()?,
+            active: system
+                .active
+                .map(|tensor| {
+                    Argument::new("active", tensor)?.per_atom(
+                        Kind::Bool,
+                        positions.shape()[0],
+                        positions.device,
+                    )
+                })
+                .transpose()?,
+            radii: system
+                .radii
+                .map(|tensor| {
+                    Argument::new("radii", tensor)?.per_atom(
+                        Kind::Double,
+                        positions.shape()[0],
+                        positions.device,
+                    )
+                })
+                .transpose()?,
             positions: positions.plain(positions.float_kind()?)?,
         })
     }
@@ -239,13 +338,40 @@ impl Inputs {
             types: place(self.types.as_ref())?.cast(),
             type_cutoffs: place(self.type_cutoffs.as_ref())?.cast(),
             centers: place(self.centers.as_ref())?.cast(),
+            exclusions: place(self.exclusions.as_ref())?.cast(),
+            exclusion_shifts: place(self.exclusion_shifts.as_ref())?.cast(),
+            groups: place(self.groups.as_ref())?.cast(),
+            active: place(self.active.as_ref())?.cast(),
+            radii: place(self.radii.as_ref())?.cast(),
         })
     }
 }
 
 /// Whether a pair within the cutoff may still be refused.
 pub(super) fn selects_pairs(options: &Options, inputs: &Inputs) -> bool {
-    options.min_cutoff != 0.0 || inputs.types.is_some()
+    options.min_cutoff != 0.0
+        || inputs.types.is_some()
+        || inputs.exclusions.is_some()
+        || inputs.groups.is_some()
+        || inputs.radii.is_some()
+}
+
+/// The first option that a search between two sets does not take.
+pub(super) fn needs_one_set(options: &Options, inputs: &Inputs) -> Option<&'static str> {
+    [
+        (options.self_pairs, "self_pairs"),
+        (inputs.types.is_some(), "types"),
+        (inputs.type_cutoffs.is_some(), "type_cutoffs"),
+        (inputs.centers.is_some(), "centers"),
+        (options.symmetrize.is_some(), "symmetrize"),
+        (inputs.exclusions.is_some(), "exclusions"),
+        (inputs.exclusion_shifts.is_some(), "exclusion_shifts"),
+        (inputs.groups.is_some(), "groups"),
+        (inputs.active.is_some(), "active"),
+        (inputs.radii.is_some(), "radii"),
+    ]
+    .into_iter()
+    .find_map(|(is_set, name)| is_set.then_some(name))
 }
 
 /// The first option that picks within rows, and so leaves mirror images out.

@@ -9,6 +9,8 @@ mod given;
 mod kept_bins;
 mod lattices;
 mod pbc;
+mod queries;
+mod symmetry;
 mod tables;
 
 pub(crate) use argument::{Argument, host_rows, kind_of};
@@ -19,5 +21,7 @@ pub(crate) use found::FoundPairs;
 pub(crate) use given::{GivenPairs, Indices, Vectors};
 pub(crate) use kept_bins::{KeptBins, Shape};
 pub use pbc::Pbc;
+pub use queries::Queries;
+pub use symmetry::Symmetrize;
 
 pub(crate) use crate::ffi::kernels::Format;

@@ -1,9 +1,9 @@
-//! Checks the small tables, which may be on the host or beside the positions.
+//! Checks the tables, which may be on the host or beside the positions.
 
 use tch::{Device, Kind, Tensor};
 
-use super::argument::Argument;
-use crate::base::limits::{MAX_ATOMS, MAX_TYPES};
+use super::argument::{Argument, host_rows};
+use crate::base::limits::{MAX_ATOMS, MAX_EXCLUSIONS, MAX_TYPES};
 use crate::base::{Limit, Result};
 
 pub(super) fn cell(cell: &Argument, device: Device) -> Result<Tensor> {
@@ -32,5 +32,35 @@ pub(super) fn type_cutoffs(table: &Argument, device: Device) -> Result<Tensor> {
     match *table.shape() {
         [rows, columns] if rows == columns && rows <= MAX_TYPES => table.plain(Kind::Double),
         _ => Err(table.wrong_shape(&format!("[types, types], with at most {MAX_TYPES}"))),
+    }
+}
+
+/// Whether the host can tell that checked `type_cutoffs` are symmetric.
+pub(super) fn is_known_symmetric(table: &Tensor) -> bool {
+    let types = table.size()[0] as usize;
+    table.device() == Device::Cpu && {
+        // SAFETY: `type_cutoffs` returns a contiguous, square float64 table.
+        let entries = unsafe { host_rows::<f64>(table, types * types) };
+        (0..types).all(|i| (0..i).all(|j| entries[i * types + j] == entries[j * types + i]))
+    }
+}
+
+pub(super) fn exclusions(pairs: &Argument, device: Device) -> Result<Tensor> {
+    pairs.index_kind()?;
+    pairs.require_host_or(device)?;
+    match *pairs.shape() {
+        [2, ..=MAX_EXCLUSIONS] => pairs.plain(Kind::Int64),
+        _ => Err(pairs.wrong_shape(&format!("[2, exclusions], with at most {MAX_EXCLUSIONS}"))),
+    }
+}
+
+pub(super) fn exclusion_shifts(shifts: &Argument, device: Device) -> Result<Tensor> {
+    let kind = shifts.index_kind()?;
+    shifts.require_host_or(device)?;
+    match *shifts.shape() {
+        [_, 3] if kind == Kind::Int => shifts.plain(kind),
+        // No pair has a shift near these bounds, while one that wrapped round could be any.
+        [_, 3] => Ok(shifts.plain(kind)?.f_clamp(-(1 << 30), 1 << 30)?.f_to_kind(Kind::Int)?),
+        _ => Err(shifts.wrong_shape("[exclusions, 3]")),
     }
 }
