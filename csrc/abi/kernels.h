@@ -217,6 +217,22 @@ struct Search {
   bool overlap_launches;
 };
 
+/// Makes a list of nearest neighbours symmetric. A pair is *lonely* if its mirror image is missing.
+struct Symmetry {
+  /// The call that the user sees. Its scratch is `tchn_symmetry_bytes` long.
+  Search search;
+  /// A sorted list with int32 indices and shifts, which may have failed.
+  Output nearest;
+  const Report *nearest_status;
+  /// One for each of its slots: the row that a lonely pair changes, and otherwise the number of
+  /// atoms. `tchn_mark_lonely` writes them, and the later kernels get them sorted.
+  int32_t *changed_rows;
+  /// Where the stable sort has taken each from.
+  const int64_t *order;
+  /// Lonely pairs get their mirror images, instead of being left out.
+  bool adds;
+};
+
 /// A list that a search has returned. Its values may be anything.
 struct Found {
   /// `[2, slots]`.
@@ -341,6 +357,12 @@ extern int64_t tchn_scratch_bytes(const Input *input, int64_t slots);
 extern int64_t tchn_long_chunks(int64_t atoms, int64_t slots);
 
 extern int32_t tchn_search(const Search *search);
+
+extern int64_t tchn_symmetry_bytes(int64_t atoms);
+
+extern int32_t tchn_mark_lonely(const Symmetry *job);
+
+extern int32_t tchn_merge_lonely(const Symmetry *job);
 
 extern int32_t tchn_publish(const Report *status, Flag *flag, void *stream);
 

@@ -33,6 +33,11 @@ impl Budget {
         self.examined.fetch_add(examined, Relaxed);
     }
 
+    /// The pairs so far, less those that threads have yet to report.
+    pub fn counted(&self) -> usize {
+        self.counted.load(Relaxed)
+    }
+
     pub fn is_spent(&self) -> bool {
         let counted = self.counted.load(Relaxed);
         let measure = || self.bytes_per_pair.map_or(MAX_PAIRS, |bytes| memory::available() / bytes);

@@ -104,14 +104,24 @@ impl<'a, T: Real, I: Index> Columns<'a, T, I> {
         self.shifts.inspect(|shifts| prefetch(shifts.wrapping_add(slot)));
     }
 
-    /// Pads from slot `first` on, with the atoms in turn.
-    pub fn pad_from(&mut self, first: usize, atoms: usize, delta: [f64; 3]) -> Result<()> {
+    /// Pads from slot `first` on, with the atoms in turn. `i` counts `rows`, and `j` `atoms`.
+    pub fn pad_from(
+        &mut self,
+        first: usize,
+        [rows, atoms]: [usize; 2],
+        delta: [f64; 3],
+    ) -> Result<()> {
         let columns = &*self;
         for_each(ranges(self.slots.saturating_sub(first)), |slots| {
             let (start, end) = (first + slots.start, first + slots.end);
-            let in_turn = (start % atoms..atoms).chain((0..atoms).cycle());
+            let in_turn = |count: usize| (start % count..count).chain((0..count).cycle());
             // SAFETY: the ranges do not overlap, and `self` is borrowed exclusively.
-            unsafe { columns.part(start..end) }.pad(in_turn, delta);
+            unsafe { columns.part(start..end) }.pad(in_turn(rows), delta);
+            if rows != atoms {
+                // SAFETY: as above, and that part is gone.
+                let seconds = unsafe { columns.part(start..end) }.seconds.iter_mut();
+                seconds.zip(in_turn(atoms)).for_each(|(j, atom)| _ = j.write(I::from(atom as i32)));
+            }
             Ok(())
         })
     }

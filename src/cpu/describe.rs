@@ -2,11 +2,12 @@
 
 use tch::{Kind, Tensor};
 
-use super::binning::{Systems, positions};
+use super::binning::Systems;
+use super::members::Members;
 use super::memory::collected;
 use super::parallel::tabulate;
-use crate::base::{Report, Result};
-use crate::geometry::{Grid, Real};
+use crate::base::{Fault, Report, Result};
+use crate::geometry::{Grid, Place, Real};
 use crate::layout::BinTables;
 use crate::request::Request;
 
@@ -18,12 +19,15 @@ pub(crate) fn describe_bins(request: &Request) -> Result<(BinTables, Report)> {
     }
 }
 
+fn locate<T: Real>(request: &Request) -> Result<Result<(Systems, Vec<Place>), Fault>> {
+    let set = sound!(Members::<T>::points(request));
+    let systems = sound!(Systems::new(request, &set.spans, request.options.cutoff, false));
+    Ok(systems.locate(&set)?.map(|places| (systems, places)))
+}
+
 fn describe_as<T: Real>(request: &Request) -> Result<(BinTables, Report)> {
     let mut tables = BinTables::zeroed(request)?;
-    let located = match Systems::new(request, request.options.cutoff, false)? {
-        Ok(systems) => systems.locate(positions::<T>(request))?.map(|located| (systems, located)),
-        Err(fault) => Err(fault),
-    };
+    let located = locate::<T>(request)?;
     let report = Report::new(located.as_ref().map(|_| 0).map_err(|&fault| fault), 0, false);
     tables.status = Tensor::f_from_slice(&report.words())?;
     if let Ok((systems, located)) = located {

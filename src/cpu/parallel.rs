@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::memory::{collected, with_capacity};
 use super::threads::parallel_tasks;
-use crate::base::Result;
+use crate::base::{Fault, Result};
 
 /// Items per task, for work of a few nanoseconds an item.
 const GRAIN: usize = 1024;
@@ -58,6 +59,20 @@ pub(super) fn tabulate_ranges<R: Send, Values: Iterator<Item = R>>(
     values: impl Fn(Range<usize>) -> Values + Sync,
 ) -> Result<Vec<R>> {
     concat(ranges(length).map(|range| (range.clone(), range.len())), values)
+}
+
+/// The same for values that may be faults, of which it returns the gravest.
+pub(super) fn tabulate_or_fault<R: Send + Default, Values: Iterator<Item = Result<R, Fault>>>(
+    length: usize,
+    values: impl Fn(Range<usize>) -> Values + Sync,
+) -> Result<Result<Vec<R>, Fault>> {
+    let faulty = AtomicBool::new(false);
+    let note = |_: &Fault| faulty.store(true, Relaxed);
+    let made = tabulate_ranges(length, |range| {
+        values(range).map(|value| value.inspect_err(note).unwrap_or_default())
+    })?;
+    let gravest = faulty.into_inner().then(|| values(0..length).filter_map(Result::err).min());
+    Ok(gravest.flatten().map_or(Ok(made), Err))
 }
 
 /// Joins each item's `values`, of which it has as many as it says. The thread that makes a value

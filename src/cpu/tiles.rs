@@ -1,4 +1,4 @@
-//! The queries: binned atoms as centres, in tiles that lie close enough to share their candidates.
+//! The queries: a binned set as centres, in tiles that lie close enough to share their candidates.
 
 use std::ops::Range;
 

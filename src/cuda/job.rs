@@ -71,8 +71,16 @@ impl<'a> Job<'a> {
     /// `status` and the pointers in `output` are of the sizes that the request implies, and
     /// were allocated on this stream.
     pub unsafe fn launch(&self, pass: Pass, status: &Tensor, output: Output) -> Result<()> {
+        let search = self.search(pass, status, output)?;
+        // SAFETY: the caller's promise, and the request's checks for the input. Torch's allocator
+        // reuses none of that memory ahead of this stream.
+        self.queue.stream.gpu.launch(|| unsafe { kernels::tchn_search(&search) })?;
+        if pass == Pass::Fill { Ok(()) } else { self.flag.record(self.queue) }
+    }
+
+    pub fn search(&self, pass: Pass, status: &Tensor, output: Output) -> Result<Search> {
         let gpu = self.queue.stream.gpu;
-        let search = Search {
+        Ok(Search {
             input: self.input,
             output,
             scratch: address(self.scratch.as_ref()),
@@ -83,11 +91,7 @@ impl<'a> Job<'a> {
             multiprocessors: gpu.multiprocessors,
             pass,
             overlap_launches: gpu.overlaps_launches()?,
-        };
-        // SAFETY: the caller's promise, and the request's checks for the input. Torch's allocator
-        // reuses none of that memory ahead of this stream.
-        gpu.launch(|| unsafe { kernels::tchn_search(&search) })?;
-        if pass == Pass::Fill { Ok(()) } else { self.flag.record(self.queue) }
+        })
     }
 }
 

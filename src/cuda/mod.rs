@@ -9,6 +9,7 @@ mod pool;
 mod pullback;
 mod search;
 mod stream;
+mod symmetric;
 
 pub(crate) use derivatives::{measure, pull_back, push_forward};
 pub(crate) use found::{reverse_slots, system_offsets};
@@ -17,3 +18,4 @@ pub(crate) use pinned::PinnedFlag;
 pub(crate) use pool::pinned_bytes;
 pub(crate) use search::{describe_bins, publish, search_exact, search_padded};
 pub(crate) use stream::{Capture, Queue, Stream};
+pub(crate) use symmetric::{symmetric_exact, symmetric_padded};

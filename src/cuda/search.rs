@@ -30,7 +30,7 @@ pub(crate) fn search_padded(
 
 /// Waits for the count, and raises any fault itself.
 pub(crate) fn search_exact(request: &Request, queue: &Queue) -> Result<(Outputs, Report)> {
-    let room = MAX_PAIRS.min(queue.stream.gpu.memory / request.bytes_per_pair());
+    let room = room(request, queue);
     let (frame, job) = (new_frame(request)?, Job::new(request, queue, room, None)?);
     let counts = Output { rows: address(frame.rows.as_ref()), ..Output::default() };
     // SAFETY: a count writes only the frame.
@@ -77,18 +77,23 @@ pub(crate) fn publish(status: &Tensor, queue: &Queue) -> Result<PinnedFlag> {
     Ok(flag)
 }
 
-fn new_frame(request: &Request) -> Result<Frame> {
+/// The most pairs that could fit.
+pub(super) fn room(request: &Request, queue: &Queue) -> usize {
+    MAX_PAIRS.min(queue.stream.gpu.memory / request.bytes_per_pair())
+}
+
+pub(super) fn new_frame(request: &Request) -> Result<Frame> {
     Frame::new(request, |shape| Tensor::f_empty(shape, (Kind::Int64, request.device)))
 }
 
-fn new_row_scratch(request: &Request, outputs: &Outputs) -> Result<Option<Tensor>> {
+pub(super) fn new_row_scratch(request: &Request, outputs: &Outputs) -> Result<Option<Tensor>> {
     // SAFETY: a stream proves that the kernels are linked, and this one only does arithmetic.
     let chunks = unsafe { kernels::tchn_long_chunks(request.rows() as i64, outputs.slots as i64) };
     let scratch = || Tensor::f_empty([chunks], (Kind::Int, request.device));
     Ok((request.format != Format::Unordered).then(scratch).transpose()?)
 }
 
-fn target(request: &Request, outputs: &Outputs, row_scratch: Option<&Tensor>) -> Output {
+pub(super) fn target(request: &Request, outputs: &Outputs, row_scratch: Option<&Tensor>) -> Output {
     let pairs = outputs.pairs.data_ptr();
     Output {
         pairs,

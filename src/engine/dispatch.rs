@@ -25,13 +25,18 @@ pub(super) fn search_quietly(
     kept: Option<&mut KeptBins>,
 ) -> Result<(Outputs, NeighborStatus)> {
     ffi::keep_cuda_linked();
+    let is_symmetric = request.options.symmetrize.is_some();
     match (Queue::on(request.device)?, request.size) {
         (Some(Queue { capture: Some(_), .. }), None) => Err(Error::SizeUnknownInCapture),
         _ if request.atoms == 0 || request.rows() == 0 => no_atoms(request).map(known),
         (None, _) => cpu::search(request, kept).map(known),
+        (Some(queue), None) if is_symmetric => cuda::symmetric_exact(request, &queue).map(known),
         (Some(queue), None) => cuda::search_exact(request, &queue).map(known),
         (Some(queue), Some(size)) => {
-            let (outputs, flag) = cuda::search_padded(request, &queue, size, kept)?;
+            let (outputs, flag) = match is_symmetric {
+                true => cuda::symmetric_padded(request, &queue, size)?,
+                false => cuda::search_padded(request, &queue, size, kept)?,
+            };
             Ok((outputs, NeighborStatus::queued(flag, &queue)?))
         }
     }

@@ -121,6 +121,23 @@ pub(crate) struct Search {
     pub overlap_launches: bool,
 }
 
+/// Makes a list of nearest neighbours symmetric. A pair is *lonely* if its mirror image is missing.
+#[repr(C)]
+pub(crate) struct Symmetry {
+    /// The call that the user sees. Its scratch is `tchn_symmetry_bytes` long.
+    pub search: Search,
+    /// A sorted list with int32 indices and shifts, which may have failed.
+    pub nearest: Output,
+    pub nearest_status: *const Report,
+    /// One for each of its slots: the row that a lonely pair changes, and otherwise the number of
+    /// atoms. `tchn_mark_lonely` writes them, and the later kernels get them sorted.
+    pub changed_rows: *mut i32,
+    /// Where the stable sort has taken each from.
+    pub order: *const i64,
+    /// Lonely pairs get their mirror images, instead of being left out.
+    pub adds: bool,
+}
+
 /// A list that a search has returned. Its values may be anything.
 #[repr(C)]
 pub(crate) struct Found {
@@ -137,6 +154,9 @@ cuda_functions! {
     pub fn tchn_scratch_bytes(input: &Input, slots: i64) -> i64;
     pub fn tchn_long_chunks(atoms: i64, slots: i64) -> i64;
     pub fn tchn_search(search: &Search) -> i32;
+    pub fn tchn_symmetry_bytes(atoms: i64) -> i64;
+    pub fn tchn_mark_lonely(job: &Symmetry) -> i32;
+    pub fn tchn_merge_lonely(job: &Symmetry) -> i32;
     pub fn tchn_publish(status: *const Report, flag: *mut Flag, stream: *mut c_void) -> i32;
     pub fn tchn_reverse(found: &Found, starts: *mut i64, bucket_bits: i32, reverse: *mut i64) -> i32;
     pub fn tchn_system_offsets(

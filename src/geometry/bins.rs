@@ -108,7 +108,7 @@ fn unbounded_bin(coordinate: f64) -> i64 {
 
 /// For values well within the integers' range. `f64::floor` is a library call on plain x86-64.
 #[inline(always)]
-fn floor(value: f64) -> i64 {
+pub(super) fn floor(value: f64) -> i64 {
     let truncated = value as i64;
     truncated - i64::from(truncated as f64 > value)
 }

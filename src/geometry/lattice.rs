@@ -38,28 +38,8 @@ pub(crate) struct Grid {
 impl Grid {
     pub fn new(cell: [Vec3; 3], periodic: [bool; 3], cutoff: f64) -> Result<Self, FaultKind> {
         let per_cutoff = 1.0 / cutoff;
-        let only_periodic = |rows: [Vec3; 3]| {
-            [0, 1, 2].map(|a| if periodic[a] { rows[a] } else { Vec3::default() })
-        };
-        let cell = only_periodic(cell);
-        let any_row = |test: &dyn Fn(Vec3) -> bool| (0..3).any(|a| periodic[a] && test(cell[a]));
-        if any_row(&|row| !row.is_finite() || row.max_abs() == 0.0) {
-            return Err(FaultKind::InvalidCell);
-        }
-        if any_row(&|row| row.max_abs() * per_cutoff > MAX_CELL_LENGTH) {
-            return Err(FaultKind::CellTooLarge);
-        }
-        if any_row(&|row| row.max_abs() * per_cutoff < 1.0 / MAX_CELL_LENGTH) {
-            return Err(FaultKind::TooManyImages);
-        }
-        let rows = cell.map(|row| row * per_cutoff);
-        let mut basis = Basis { rows, steps: only_periodic(Vec3::AXES), periodic };
-        if basis.is_singular() {
-            return Err(FaultKind::InvalidCell);
-        }
-        basis.reduce();
-        basis.complete();
-        Self::over(cell, &basis, per_cutoff)
+        let basis = Basis::reduced(cell, periodic, per_cutoff)?;
+        Self::over(only_periodic(cell, periodic), &basis, per_cutoff)
     }
 
     /// The bins and the reach along each axis, then the unimodular matrix.
@@ -84,17 +64,27 @@ impl Grid {
                 grid.to_grid[a] = dual * (per_cutoff * (1.0 / BIN_WIDTH));
             }
         }
-        let images: f64 = reach.0.iter().map(|reach| 2.0 * reach + 1.0).product();
-        if images.is_nan() || images > MAX_IMAGES || reach.max_abs() > MAX_IMAGE_SHIFT {
-            return Err(FaultKind::TooManyImages);
-        }
-        if reach.times(&steps.map(Vec3::abs)).max_abs() > MAX_IMAGE_SHIFT {
-            return Err(FaultKind::CellTooSkewed);
-        }
+        check_reach(reach, &steps)?;
         grid.reach = reach.map(|reach| reach as i32).0;
         grid.image = steps.map(|step| Shift::pack(step.map(|times| times as i32)));
         Ok(grid)
     }
+}
+
+pub(super) fn only_periodic(rows: [Vec3; 3], periodic: [bool; 3]) -> [Vec3; 3] {
+    [0, 1, 2].map(|a| if periodic[a] { rows[a] } else { Vec3::default() })
+}
+
+/// Holds the images within `reach` along each reduced axis to the stated limits.
+pub(super) fn check_reach(reach: Vec3, steps: &[Vec3; 3]) -> Result<(), FaultKind> {
+    let images: f64 = reach.0.iter().map(|reach| 2.0 * reach + 1.0).product();
+    if images.is_nan() || images > MAX_IMAGES || reach.max_abs() > MAX_IMAGE_SHIFT {
+        return Err(FaultKind::TooManyImages);
+    }
+    if reach.times(&steps.map(Vec3::abs)).max_abs() > MAX_IMAGE_SHIFT {
+        return Err(FaultKind::CellTooSkewed);
+    }
+    Ok(())
 }
 
 /// A basis in units of the cutoff, with the integer steps that led to it from the cell.
@@ -105,6 +95,32 @@ pub(super) struct Basis {
 }
 
 impl Basis {
+    /// Checks the cell, reduces it, and gives its open axes rows.
+    pub fn reduced(
+        cell: [Vec3; 3],
+        periodic: [bool; 3],
+        per_cutoff: f64,
+    ) -> Result<Self, FaultKind> {
+        let any_row = |test: &dyn Fn(Vec3) -> bool| (0..3).any(|a| periodic[a] && test(cell[a]));
+        if any_row(&|row| !row.is_finite() || row.max_abs() == 0.0) {
+            return Err(FaultKind::InvalidCell);
+        }
+        if any_row(&|row| row.max_abs() * per_cutoff > MAX_CELL_LENGTH) {
+            return Err(FaultKind::CellTooLarge);
+        }
+        if any_row(&|row| row.max_abs() * per_cutoff < 1.0 / MAX_CELL_LENGTH) {
+            return Err(FaultKind::TooManyImages);
+        }
+        let rows = only_periodic(cell, periodic).map(|row| row * per_cutoff);
+        let mut basis = Self { rows, steps: only_periodic(Vec3::AXES, periodic), periodic };
+        if basis.is_singular() {
+            return Err(FaultKind::InvalidCell);
+        }
+        basis.reduce();
+        basis.complete();
+        Ok(basis)
+    }
+
     /// Reads a vector's coefficient along row `a`.
     pub fn dual(&self, a: usize) -> Vec3 {
         let rows = &self.rows;

@@ -103,6 +103,13 @@ impl Shift {
         Self((x << (2 * DIGIT_BITS)) + (y << DIGIT_BITS) + z)
     }
 
+    /// `None` if a component is too large for its digit.
+    #[inline(always)]
+    pub fn checked(shift: Vec3<i32>) -> Option<Self> {
+        let fits = |times: &i32| times.unsigned_abs() < 1 << (DIGIT_BITS - 1);
+        shift.0.iter().all(fits).then(|| Self::pack(shift))
+    }
+
     #[inline(always)]
     pub fn unpack(self) -> Vec3<i32> {
         const HALF: i32 = 1 << (DIGIT_BITS - 1);

@@ -127,6 +127,24 @@ impl Request {
         Ok(Self { format: Format::Sorted, queries: Some(queries), ..request })
     }
 
+    /// The search that a GPU makes first, for a list that is to be symmetric: sorted, with shifts
+    /// and int32 indices. Only ties can overflow its size.
+    pub fn before_symmetry(&self) -> Self {
+        let without_ties = self.atoms * self.options.max_neighbors.unwrap_or(0);
+        let room = |size: usize| match self.options.tie_tolerance {
+            Some(_) => 2 * without_ties.max(self.slots(size)),
+            None => without_ties,
+        };
+        Self {
+            options: self.options.clone().shifts(true).index_dtype(Kind::Int),
+            inputs: self.inputs.shallow_clone(),
+            queries: None,
+            format: Format::Sorted,
+            size: self.size.map(|size| room(size).min(MAX_PAIRS)),
+            ..*self
+        }
+    }
+
     fn check_together(&self) -> Result<()> {
         let refuse = |name, expected: &str, got: &str| Err(Error::argument(name, expected, got));
         let inputs = &self.inputs;

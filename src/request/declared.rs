@@ -324,6 +324,23 @@ impl Inputs {
         })
     }
 
+    pub fn shallow_clone(&self) -> Self {
+        Self {
+            positions: self.positions.shallow_clone(),
+            cell: self.cell.as_ref().map(Tensor::shallow_clone),
+            pbc: self.pbc.as_ref().map(Tensor::shallow_clone),
+            batch: self.batch.as_ref().map(Tensor::shallow_clone),
+            types: self.types.as_ref().map(Tensor::shallow_clone),
+            type_cutoffs: self.type_cutoffs.as_ref().map(Tensor::shallow_clone),
+            centers: self.centers.as_ref().map(Tensor::shallow_clone),
+            exclusions: self.exclusions.as_ref().map(Tensor::shallow_clone),
+            exclusion_shifts: self.exclusion_shifts.as_ref().map(Tensor::shallow_clone),
+            groups: self.groups.as_ref().map(Tensor::shallow_clone),
+            active: self.active.as_ref().map(Tensor::shallow_clone),
+            radii: self.radii.as_ref().map(Tensor::shallow_clone),
+        }
+    }
+
     /// The only way from a tensor to a kernel, so that `place` can keep each one alive.
     pub fn addresses(
         &self,

@@ -4,11 +4,11 @@ use fastrand::Rng;
 use tch::{Device, Kind, Tensor};
 use tch_neighbors::{Error, NeighborList, Options, neighbor_pairs};
 
+use crate::choice::Choice;
 use crate::harness::{Suite, Variant};
 use crate::properties::random_scene;
 use crate::reference::{self, Pair};
 use crate::scene::{Found, Scene, Slot, diagonal, round_to, values};
-use crate::selection::Choice;
 
 pub fn register(suite: &mut Suite) {
     suite.once(the_order_is_grouped_and_ignores_threads_and_capacity);

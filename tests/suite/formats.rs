@@ -4,12 +4,12 @@ use fastrand::Rng;
 use tch::{Kind, Tensor};
 use tch_neighbors::{CellOutputs, CudaGraph, Error, Options, cell_list, neighbor_matrix};
 
+use crate::choice::Choice;
 use crate::gradients::{assert_close, differentiable, energy, gradients};
 use crate::harness::{Deterministic, GPU, Suite, Variant, scaled};
 use crate::properties::random_scene;
 use crate::reference::{Pair, delta, dot, mirror};
 use crate::scene::{Found, Scene, Slot, Tensors, values};
-use crate::selection::Choice;
 
 pub fn register(suite: &mut Suite) {
     suite.dtypes(sorted_lists_have_offsets_and_reverses);
@@ -98,7 +98,7 @@ fn the_matrix_has_the_rows_of_the_full_list(variant: Variant) {
     let mut rng = Rng::with_seed(22);
     for _ in 0..scaled(60, 5) {
         let scene = random_scene(&mut rng, 100);
-        let choice = Choice::random(&mut rng, &scene, true);
+        let choice = Choice::random(&mut rng, &scene, true).maybe_symmetric(&mut rng);
         let (expected, atoms) = (choice.expected(&scene, variant), scene.positions.len());
         let rows: Vec<Vec<_>> = (0..atoms)
             .map(|i| expected.iter().filter(|s| s.pair.0 == i).copied().collect())

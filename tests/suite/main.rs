@@ -3,6 +3,8 @@
 //! Without a GPU its CUDA tests show as ignored; `TCH_NEIGHBORS_REQUIRE_GPU=1` makes them fail.
 //! `TCH_NEIGHBORS_TEST_SCALE=small` shortens the long ones, for `compute-sanitizer`.
 
+mod choice;
+mod clouds;
 mod harness;
 mod reference;
 mod scene;
@@ -10,12 +12,14 @@ mod scene;
 mod arguments;
 mod cases;
 mod cpu_layouts;
+mod cross;
 mod faults;
 mod formats;
 mod gradients;
 mod graphs;
 mod hostile;
 mod lists;
+mod nearest;
 mod order;
 mod processes;
 mod properties;
@@ -34,6 +38,7 @@ fn main() -> std::process::ExitCode {
     arguments::register(&mut suite);
     cases::register(&mut suite);
     cpu_layouts::register(&mut suite);
+    cross::register(&mut suite);
     faults::register(&mut suite);
     formats::register(&mut suite);
     selection::register(&mut suite);
@@ -42,6 +47,7 @@ fn main() -> std::process::ExitCode {
     graphs::register(&mut suite);
     hostile::register(&mut suite);
     lists::register(&mut suite);
+    nearest::register(&mut suite);
     order::register(&mut suite);
     processes::register(&mut suite);
     properties::register(&mut suite);

@@ -18,7 +18,7 @@ pub fn register(suite: &mut Suite) {
     suite.gpu(devices_agree_bit_for_bit);
 }
 
-fn random_cell(rng: &mut Rng, side: f64) -> Cell {
+pub fn random_cell(rng: &mut Rng, side: f64) -> Cell {
     let mut cell = [0, 1, 2].map(|a| {
         let length = side * (0.5 + rng.f64()) * if rng.bool() { 1.0 } else { -1.0 };
         [0, 1, 2].map(|k| length * if k == a { 1.0 } else { 0.7 * (rng.f64() - 0.5) })

@@ -149,7 +149,7 @@ pub struct Slot {
 
 impl Slot {
     pub fn padding(atom: usize, cutoff: f64, kind: Kind) -> Self {
-        let cutoff = round_to(kind, cutoff);
+        let cutoff = round_to(kind, cutoff.min(1e15));
         Self { pair: (atom, atom, [0; 3]), delta: [cutoff, 0.0, 0.0], distance: cutoff }
     }
 }
@@ -191,6 +191,19 @@ impl Found {
 
     pub fn pairs(&self) -> Vec<Pair> {
         self.sorted().iter().map(|slot| slot.pair).collect()
+    }
+
+    /// The pairs are these, in this order. A failure names the first that differs.
+    #[track_caller]
+    pub fn assert_is(&self, expected: &[Slot], case: impl std::fmt::Debug) {
+        let found = &self.slots[..self.count];
+        if let Some(at) =
+            (0..found.len().max(expected.len())).find(|&at| found.get(at) != expected.get(at))
+        {
+            let (pairs, slots) = ([found.len(), expected.len()], [found.get(at), expected.get(at)]);
+            let case: String = format!("{case:?}").chars().take(3000).collect();
+            panic!("found and expected {pairs:?} pairs, and at {at} {slots:?}, for {case}");
+        }
     }
 
     /// The documented rounding bound.

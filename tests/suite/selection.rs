@@ -2,12 +2,12 @@
 
 use fastrand::Rng;
 use tch::{Device, Kind, Tensor};
-use tch_neighbors::{Error, Limit, Options, System, neighbor_pairs};
+use tch_neighbors::{Error, Limit, Options, Symmetrize, System, neighbor_pairs};
 
+use crate::choice::Choice;
 use crate::harness::{GPU, Suite, Variant, scaled};
 use crate::properties::random_scene;
-use crate::reference::is_in_half_list;
-use crate::scene::{Found, Scene, Slot, Tensors, round_to, values};
+use crate::scene::{Found, Scene, diagonal, values};
 
 pub fn register(suite: &mut Suite) {
     suite.variants(every_combination_matches_the_reference);
@@ -15,95 +15,13 @@ pub fn register(suite: &mut Suite) {
     suite.dtypes(ties_go_to_the_lower_atom_and_shift);
     suite.dtypes(domains_with_ghosts_join_into_the_whole_list);
     suite.variants(bad_types_are_faults);
+    suite.variants(an_asymmetric_table_needs_a_full_list_and_has_no_reverse);
+    suite.variants(bad_exclusions_and_radii_are_faults);
+    suite.variants(inactive_atoms_may_hold_anything);
+    suite.devices(large_one_atom_may_exclude_all_others);
     suite.devices(senseless_combinations_are_refused_by_name);
     suite.gpu(large_selection_cannot_discard_pairs_without_end);
     suite.gpu(large_selection_just_within_the_limit_is_complete);
-}
-
-/// A random choice of every option.
-#[derive(Debug)]
-pub struct Choice {
-    pub full: bool,
-    min_cutoff: f64,
-    self_pairs: bool,
-    max_neighbors: Option<usize>,
-    types: Option<(Vec<i64>, [[f64; 3]; 3])>,
-    centers: Option<Vec<bool>>,
-}
-
-pub struct ChoiceTensors {
-    types: Option<(Tensor, Tensor)>,
-    centers: Option<Tensor>,
-}
-
-impl ChoiceTensors {
-    pub fn system<'a>(&'a self, tensors: &'a Tensors) -> System<'a> {
-        let system = self.centers.iter().fold(tensors.system(), System::centers);
-        self.types
-            .iter()
-            .fold(system, |system, (types, table)| system.types(types).type_cutoffs(table))
-    }
-}
-
-impl Choice {
-    pub fn random(rng: &mut Rng, scene: &Scene, full: bool) -> Self {
-        let atoms = scene.positions.len();
-        let radii = [0.5, 0.4 * rng.f64(), 0.5 * rng.f64()].map(|radius| radius * scene.cutoff);
-        let table = radii.map(|a| radii.map(|b| a + b));
-        Self {
-            full,
-            min_cutoff: if rng.bool() { 0.0 } else { 0.6 * rng.f64() * scene.cutoff },
-            self_pairs: rng.bool(),
-            max_neighbors: (full && rng.bool()).then(|| rng.choice([0, 1, 3, 12, 40]).unwrap()),
-            types: (rng.u8(..3) == 0).then(|| ((0..atoms).map(|_| rng.i64(0..3)).collect(), table)),
-            centers: (full && rng.u8(..3) == 0).then(|| (0..atoms).map(|_| rng.bool()).collect()),
-        }
-    }
-
-    pub fn options(&self, variant: Variant, cutoff: f64) -> Options {
-        let options = variant.options(cutoff).shifts(true).full(self.full);
-        let options = options.min_cutoff(self.min_cutoff).self_pairs(self.self_pairs);
-        self.max_neighbors.into_iter().fold(options, Options::max_neighbors)
-    }
-
-    pub fn tensors(&self, device: Device, table_device: Device) -> ChoiceTensors {
-        ChoiceTensors {
-            types: self.types.as_ref().map(|(types, table)| {
-                (Tensor::from_slice(types).to(device), Tensor::from_slice2(table).to(table_device))
-            }),
-            centers: self.centers.as_ref().map(|mask| Tensor::from_slice(mask).to(device)),
-        }
-    }
-
-    /// Selects from the full list, which is first held to the brute-force reference.
-    pub fn expected(&self, scene: &Scene, variant: Variant) -> Vec<Slot> {
-        let plain = scene.search(variant, |options| options.full(true)).unwrap();
-        plain.assert_right(scene, true);
-        let round = |x| round_to(variant.kind, x);
-        let mut slots = plain.sorted();
-        slots.retain(|&Slot { pair, distance, .. }| {
-            let within = |(types, table): &(Vec<i64>, [[f64; 3]; 3])| {
-                distance < round(table[types[pair.0] as usize][types[pair.1] as usize])
-            };
-            distance >= round(self.min_cutoff)
-                && self.types.as_ref().is_none_or(within)
-                && (self.full || is_in_half_list(pair))
-        });
-        let selves = (0..scene.positions.len()).filter(|_| self.self_pairs);
-        slots.extend(selves.map(|atom| Slot {
-            pair: (atom, atom, [0; 3]),
-            delta: [0.0; 3],
-            distance: 0.0,
-        }));
-        slots.retain(|slot| self.centers.as_ref().is_none_or(|mask| mask[slot.pair.0]));
-
-        slots.sort_by_key(|slot| (slot.pair.0, slot.distance.to_bits(), slot.pair));
-        let rows = slots.chunk_by(|a, b| a.pair.0 == b.pair.0);
-        let most = self.max_neighbors.unwrap_or(usize::MAX);
-        let mut slots: Vec<_> = rows.flat_map(|row| row.iter().take(most).copied()).collect();
-        slots.sort_by_key(|slot| slot.pair);
-        slots
-    }
 }
 
 fn found(system: System, options: &Options) -> Found {
@@ -112,9 +30,9 @@ fn found(system: System, options: &Options) -> Found {
 
 fn every_combination_matches_the_reference(variant: Variant) {
     let mut rng = Rng::with_seed(11);
-    for _ in 0..scaled(200, 12) {
+    for _ in 0..scaled(300, 16) {
         let (scene, full, sorted) = (random_scene(&mut rng, 150), rng.bool(), rng.bool());
-        let choice = Choice::random(&mut rng, &scene, full);
+        let choice = Choice::random(&mut rng, &scene, full).maybe_symmetric(&mut rng);
         let expected = choice.expected(&scene, variant);
         let table_device = if rng.bool() { variant.device } else { Device::Cpu };
         let (tensors, extras) =
@@ -131,7 +49,7 @@ fn every_combination_matches_the_reference(variant: Variant) {
                 expected.len()
             );
         }
-        if let Some(capacity) = expected.len().checked_sub(1) {
+        if let Some(capacity) = expected.len().checked_sub(1).filter(|_| choice.counts_exactly()) {
             let list =
                 neighbor_pairs(&extras.system(&tensors), &options.capacity(capacity)).unwrap();
             assert_eq!(
@@ -218,6 +136,87 @@ fn bad_types_are_faults(variant: Variant) {
     }
 }
 
+/// The number of pairs or the fault, which a capacity must not change.
+fn count_or_fault(system: System, options: &Options) -> Result<i64, Error> {
+    let [exact, padded] = [options.clone(), options.clone().capacity(40)]
+        .map(|options| Ok(neighbor_pairs(&system, &options)?.count()?.int64_value(&[])));
+    assert_eq!(exact, padded);
+    exact
+}
+
+fn an_asymmetric_table_needs_a_full_list_and_has_no_reverse(variant: Variant) {
+    let tensors = Scene::on_x(&[0.0, 2.0], 3.0).tensors(variant);
+    let (types, full) =
+        (Tensor::from_slice(&[0, 1]).to(variant.device), variant.options(3.0).full(true));
+    for device in [Device::Cpu, variant.device] {
+        let [lopsided, even] =
+            [1.0, 3.0].map(|x| Tensor::from_slice2(&[[3.0, 3.0], [x, 1.0]]).to(device));
+        let system = tensors.system().types(&types);
+        assert_eq!(found(system.type_cutoffs(&lopsided), &full).pairs(), [(0, 1, [0; 3])]);
+        let reverse = |table| {
+            neighbor_pairs(&system.type_cutoffs(table), &full.clone().sorted(true))?.reverse()
+        };
+        assert!(reverse(&lopsided).unwrap_err().to_string().ends_with("not symmetric"));
+        assert_eq!(values::<i64>(&reverse(&even).unwrap()), [1, 0]);
+    }
+}
+
+fn bad_exclusions_and_radii_are_faults(variant: Variant) {
+    let tensors = Scene::on_x(&[0.0, 1.0, 2.0], 3.0).tensors(variant);
+    for options in [variant.options(3.0), variant.options(3.0).full(true).max_neighbors(1)] {
+        let outcome = |exclusions: &[[i64; 2]], radii: [f64; 3]| {
+            let pairs =
+                Tensor::from_slice(exclusions.as_flattened()).view([exclusions.len() as i64, 2]);
+            let (pairs, radii) =
+                (pairs.tr().to(variant.device), Tensor::from_slice(&radii).to(variant.device));
+            count_or_fault(tensors.system().exclusions(&pairs).radii(&radii), &options)
+        };
+        assert_eq!(outcome(&[], [2.0; 3]), Ok(3));
+        assert_eq!(outcome(&[[1, 1]], [0.5; 3]), Ok(0));
+        for stray in [3, -1, 1 << 32, i64::MIN] {
+            let exclusions = [[0, 1], [stray, 0], [0, stray]];
+            assert_eq!(outcome(&exclusions, [-1.0; 3]), Err(Error::InvalidExclusion { index: 1 }));
+        }
+        for radius in [-1e-300, f64::NAN, f64::INFINITY] {
+            assert_eq!(outcome(&[], [1.0, radius, radius]), Err(Error::InvalidRadius { atom: 1 }));
+        }
+    }
+}
+
+/// As when a batch is padded to a fixed shape, with a last system that has no cell.
+fn inactive_atoms_may_hold_anything(variant: Variant) {
+    let mut scene = Scene::on_x(&[0.0, f64::NAN, 1.0, 1e30, 0.5, f64::INFINITY], 2.0)
+        .batch(&[0, 0, 0, 0, 1, 1]);
+    scene.cells = vec![diagonal([10.0; 3]), diagonal([0.0; 3])];
+    let (tensors, device) = (scene.tensors(variant), variant.device);
+    let types = Tensor::from_slice(&[0, -1, 0, 7, -1, -1]).to(device);
+    let radii = Tensor::from_slice(&[1.0, f64::NAN, 1.0, -1.0, 0.0, 0.0]).to(device);
+    let table = Tensor::from_slice2(&[[2.0]]);
+    let system = tensors.system().types(&types).type_cutoffs(&table).radii(&radii);
+    let full = variant.options(2.0).full(true).self_pairs(true);
+    for options in [full.clone(), full.clone().sorted(true), full.max_neighbors(5)] {
+        let outcome = |active: [u8; 6]| {
+            let active = Tensor::from_slice(&active).to_kind(Kind::Bool).to(device);
+            count_or_fault(system.active(&active), &options)
+        };
+        assert_eq!(outcome([1, 0, 1, 0, 0, 0]), Ok(4));
+        assert_eq!(outcome([0; 6]), Ok(0));
+        assert_eq!(outcome([0, 1, 1, 0, 0, 0]), Err(Error::NonFinitePosition { atom: 1 }));
+        assert_eq!(outcome([0, 0, 0, 1, 0, 0]), Err(Limit::DistanceFromCell { atom: 3 }.into()));
+        assert_eq!(outcome([1, 0, 1, 0, 1, 0]), Err(Error::InvalidCell { system: 1 }));
+    }
+}
+
+fn large_one_atom_may_exclude_all_others(variant: Variant) {
+    let scene = Scene::liquid(scaled(30_000, 300), 5);
+    let (tensors, options) = (scene.tensors(variant), variant.options(5.0).shifts(true));
+    let others = Tensor::arange(scene.positions.len() as i64, (Kind::Int64, variant.device));
+    let exclusions = Tensor::stack(&[others.full_like(77), others], 0);
+    let mut expected = found(tensors.system(), &options).pairs();
+    expected.retain(|&(i, j, _)| i != 77 && j != 77);
+    assert!(found(tensors.system().exclusions(&exclusions), &options).pairs() == expected);
+}
+
 fn senseless_combinations_are_refused_by_name(variant: Variant) {
     let tensors = Scene::on_x(&[0.0, 1.0], 2.0).tensors(variant);
     let ones = |kind| Tensor::ones([2], (kind, variant.device));
@@ -238,6 +237,32 @@ fn senseless_combinations_are_refused_by_name(variant: Variant) {
     refuses(system, &half.clone().min_cutoff(3.0), "min_cutoff:", "3");
     refuses(system, &sorted.clone().max_neighbors(1), "reverse:", "max_neighbors");
     refuses(system.centers(&mask), &sorted, "reverse:", "centers");
+    refuses(system, &Options::new(f64::INFINITY), "cutoff:", "inf");
+    refuses(system, &sorted.clone().tie_tolerance(0.1), "tie_tolerance:", "none");
+    let nearest = sorted.clone().max_neighbors(1);
+    refuses(system, &nearest.clone().tie_tolerance(-1.0), "tie_tolerance:", "-1");
+    refuses(system, &nearest.clone().tie_tolerance(f64::NAN), "tie_tolerance:", "NaN");
+    refuses(system, &sorted.clone().symmetrize(Symmetrize::Union), "symmetrize:", "none");
+    refuses(
+        system.centers(&mask),
+        &nearest.symmetrize(Symmetrize::Union),
+        "symmetrize:",
+        "centers",
+    );
+    let [pairs, shifts] =
+        [[2, 1], [2, 3]].map(|shape| Tensor::zeros(shape, (Kind::Int, variant.device)));
+    refuses(system.exclusions(&types), &half, "exclusions:", "[2]");
+    refuses(system.exclusions(&pairs.to_kind(Kind::Float)), &half, "exclusions:", "Float");
+    refuses(system.exclusion_shifts(&shifts), &half, "exclusions:", "none");
+    refuses(
+        system.exclusions(&pairs).exclusion_shifts(&shifts),
+        &half,
+        "exclusion_shifts:",
+        "[2, 3]",
+    );
+    refuses(system.radii(&types), &half, "radii:", "Long");
+    refuses(system.groups(&mask), &half, "groups:", "Bool");
+    refuses(system.active(&types), &half, "active:", "Long");
     refuses(system, &half.clone().sorted(true), "reverse:", "a half list");
     refuses(system, &half.full(true), "reverse:", "an unsorted list");
 }

@@ -4,10 +4,10 @@ use fastrand::Rng;
 use tch::{Device, Kind, Tensor};
 use tch_neighbors::{CudaGraph, Error, NeighborList, Options, System, neighbor_pairs};
 
+use crate::choice::Choice;
 use crate::harness::{GPU, Suite, Variant, scaled};
 use crate::properties::random_scene;
 use crate::scene::{Found, Scene, Slot, diagonal};
-use crate::selection::Choice;
 
 pub fn register(suite: &mut Suite) {
     suite.dtypes(wrapping_and_shrinking);

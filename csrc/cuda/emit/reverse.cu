@@ -3,6 +3,7 @@
 // No shifts are needed: the images of (j, i) come in the opposite order to those of (i, j). Every
 // slot starts as its own mirror and is only ever given another slot, so any pairs stay in range.
 #include "abi/kernels.h"
+#include "cuda/core/bisect.cuh"
 #include "cuda/core/launch.cuh"
 
 namespace tchn {
@@ -11,20 +12,6 @@ namespace {
 constexpr int kThreads = 256;
 // Rows that follow each other search much the same rows, which one block finds in its cache.
 constexpr int kSlotsPerBlock = 1024;
-
-// The first of [low, high) that is not before, or `high`.
-template <typename IsBefore>
-__device__ int64_t partition_point(int64_t low, int64_t high, IsBefore is_before) {
-    while (low < high) {
-        const int64_t middle = (low + high) >> 1;
-        if (is_before(middle)) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
-}
 
 // The pairs, with i cut into at most 2^bucket_bits buckets, since the host does not know the atoms.
 // Indices are read as unsigned, so that a negative one is merely large.

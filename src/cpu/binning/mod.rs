@@ -1,6 +1,6 @@
 //! The index: atoms sorted by system, bin and number. An atom's rank in that order is its place.
 //!
-//! A system's places are its atoms' numbers, and bins that follow each other along the last axis
+//! A system's places are its members' numbers, and bins that follow each other along the last axis
 //! have consecutive places. Bins are found by binary search, so empty space costs nothing, and no
 //! layout can make them collide.
 
@@ -13,11 +13,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(super) use self::shell::{Run, Shell};
 pub(super) use self::systems::{System, Systems};
+use self::vast::Located;
 use super::filter::Cloud;
+use super::members::Members;
 use super::parallel::{tabulate, tabulate_ranges};
 use crate::base::{Fault, Result};
 use crate::geometry::{Bin, Real, Vec3};
-use crate::request::{Request, host_rows};
+use crate::request::Request;
 
 #[derive(Clone, Copy)]
 pub(super) struct Atom<T> {
@@ -35,55 +37,47 @@ pub(super) struct Binned<T> {
     pub cloud: Cloud,
 }
 
-/// The request's positions, whose type `T` must be.
-pub(super) fn positions<T: Real>(request: &Request) -> &[Vec3<T>] {
-    assert_eq!(T::KIND, request.kind);
-    // SAFETY: a request's positions are contiguous, of this type, with a row for each atom.
-    unsafe { host_rows(&request.inputs.positions, request.atoms) }
+/// The sets of a search, on the same bins.
+pub(super) struct Sets<T> {
+    pub points: Binned<T>,
+    queries: Option<Binned<T>>,
 }
 
-impl<T: Real> Binned<T> {
-    /// Finds every fault of the batch, the cells and the positions on the way. Only bins with a
+impl<T: Real> Sets<T> {
+    /// Finds every fault of the batches, the cells and the positions on the way. Only bins with a
     /// `skin` can be [`refreshed`](Self::refreshed).
     pub fn new(request: &Request, skin: Option<f64>) -> Result<Result<Self, Fault>> {
-        let (positions, cutoff) = (positions::<T>(request), request.options.cutoff);
+        let (set, cutoff) = (sound!(Members::<T>::points(request)), request.options.cutoff);
         let bin_width = cutoff + skin.unwrap_or(0.0);
-        let mut systems = match Systems::new(request, bin_width, skin.is_none())? {
-            Ok(systems) => systems,
-            Err(fault) => return Ok(Err(fault)),
-        };
-        let mut located = match systems.locate(positions)? {
-            Ok(located) => located,
-            Err(fault) => return Ok(Err(fault)),
-        };
-        vast::refine(&mut systems, positions, &mut located)?;
+        let systems = sound!(Systems::new(request, &set.spans, bin_width, skin.is_none()));
+        let mut points = Located { places: sound!(systems.locate(&set)), systems, set };
+        let mut queries = None;
+        if let Some(set) = sound!(points.set.queries(request)) {
+            let systems = points.systems.for_queries(&set.spans)?;
+            queries = Some(Located { places: sound!(systems.locate(&set)), systems, set });
+        }
+        vast::refine(&mut points, queries.as_mut())?;
+        let queries = queries.map(|queries| Binned::new(queries, Some(&points.systems), cutoff));
+        Ok(Ok(Self { queries: queries.transpose()?, points: Binned::new(points, None, cutoff)? }))
+    }
 
-        let entries = sort::sorted(tabulate_ranges(positions.len(), |atoms| {
-            systems.members(atoms).map(|(atom, system)| {
-                let bin = if system.mesh.is_one_bin() { Bin::default() } else { located[atom].bin };
-                sort::Entry::new(system.atoms.start, bin.bits(), atom)
-            })
-        })?)?;
-        let bins = tabulate(entries.len(), |place| Bin::from_bits(entries[place].key()))?;
-        let atoms = tabulate(entries.len(), |place| {
-            let atom = entries[place].atom();
-            Atom {
-                position: positions[atom],
-                wrap: located[atom].wrap.unpack(),
-                index: atom as u32,
-            }
-        })?;
-        drop((entries, located));
-        let cloud = Cloud::new(&systems, &atoms, cutoff)?;
-        Ok(Ok(Self { systems, atoms, bins, cloud }))
+    /// The set whose members have rows.
+    pub fn centres(&self) -> &Binned<T> {
+        self.queries.as_ref().unwrap_or(&self.points)
     }
 
     /// The same bins with the request's positions and cells, if they still serve. The request has
     /// the shape of the one they were made for.
     pub fn refreshed(self, request: &Request, skin: f64) -> Result<Option<Self>> {
-        let (positions, cutoff) = (positions::<T>(request), request.options.cutoff);
-        let Self { systems: kept, atoms: earlier, bins, .. } = self;
-        let Ok(fresh) = Systems::new(request, cutoff + skin, false)? else { return Ok(None) };
+        let Ok(set) = Members::<T>::points(request)? else { return Ok(None) };
+        let (positions, cutoff) = (set.positions, request.options.cutoff);
+        let Binned { systems: kept, atoms: earlier, bins, .. } = self.points;
+        if set.len() < positions.len() || earlier.len() < positions.len() {
+            return Ok(None);
+        }
+        let Ok(fresh) = Systems::new(request, &set.spans, cutoff + skin, false)? else {
+            return Ok(None);
+        };
         let Some(systems) = kept.refitted(&fresh, cutoff)? else { return Ok(None) };
         let strayed = AtomicBool::new(false);
         let atoms = tabulate_ranges(positions.len(), |places| {
@@ -102,6 +96,30 @@ impl<T: Real> Binned<T> {
         }
         drop(earlier);
         let cloud = Cloud::new(&systems, &atoms, cutoff)?;
-        Ok(Some(Self { systems, atoms, bins, cloud }))
+        Ok(Some(Self { points: Binned { systems, atoms, bins, cloud }, queries: None }))
+    }
+}
+
+impl<T: Real> Binned<T> {
+    /// `searched` are the points' systems, if this is the other set.
+    fn new(located: Located<T>, searched: Option<&Systems>, cutoff: f64) -> Result<Self> {
+        let Located { set, systems, places } = located;
+        let meshes = &searched.unwrap_or(&systems).list;
+        let entries = sort::sorted(tabulate_ranges(set.len(), |members| {
+            systems.members(members).map(|(member, system)| {
+                let is_one_bin = meshes[system.searched].mesh.is_one_bin();
+                let bin = if is_one_bin { Bin::default() } else { places[member].bin };
+                sort::Entry::new(system.atoms.start, bin.bits(), member)
+            })
+        })?)?;
+        let bins = tabulate(entries.len(), |place| Bin::from_bits(entries[place].key()))?;
+        let atoms = tabulate(entries.len(), |place| {
+            let member = entries[place].atom();
+            let (atom, wrap) = (set.atom(member), places[member].wrap.unpack());
+            Atom { position: set.positions[atom], wrap, index: atom as u32 }
+        })?;
+        drop((entries, places));
+        let cloud = Cloud::new(&systems, &atoms, cutoff)?;
+        Ok(Self { systems, atoms, bins, cloud })
     }
 }

@@ -7,6 +7,7 @@ use super::{Cloud, Frame, Probe};
 use crate::base::Result;
 use crate::cpu::binning::Run;
 use crate::cpu::memory::grow;
+use crate::geometry::Vec3;
 
 /// The most candidates that are held at a time. Sorting counts them in sixteen bits.
 const ROUND: usize = 1 << 15;
@@ -56,6 +57,16 @@ impl Candidates {
     pub fn sources(&self) -> [&[u32]; 2] {
         let [.., places, runs] = self.table.columns();
         [&places[..self.count], &runs[..self.count]]
+    }
+
+    /// Gives a lane's squared distance from the probe's centre, as the filter measures it.
+    #[inline(always)]
+    pub fn squares(&self, probe: &Probe) -> impl Fn(u32) -> f32 {
+        let ([xs, ys, zs, ..], centre) = (self.table.columns(), probe.at);
+        move |lane| {
+            let at = Vec3([xs, ys, zs]).map(|column| f32::from_bits(column[lane as usize]));
+            (at - centre).dot(at - centre)
+        }
     }
 
     /// The number of pairs, if there is no doubt about it.

@@ -41,6 +41,11 @@ impl Cloud {
     }
 
     #[inline(always)]
+    pub fn atom(&self, place: u32) -> u32 {
+        self.ranks[place as usize] / 4
+    }
+
+    #[inline(always)]
     pub fn position(&self, place: usize) -> Vec3 {
         Vec3([0, 1, 2]).map(|axis| self.coordinates[axis][place])
     }

@@ -101,13 +101,28 @@ impl Frame {
         (1.0 + self.tolerance) * (1.0 + self.tolerance)
     }
 
-    /// Every distance in `sure`, in cutoffs, makes a pair.
+    /// In cutoffs: every distance in `sure` makes a pair, and none past `longest` does.
     #[inline(always)]
-    pub fn probe(&self, centre: Vec3, sure: Range<f32>, skipped: Range<u32>) -> Probe {
+    pub fn probe(
+        &self,
+        centre: Vec3,
+        sure: Range<f32>,
+        longest: f32,
+        skipped: Range<u32>,
+    ) -> Probe {
+        let outer = longest.min(1.0) + self.tolerance;
         let (start, end) = (sure.start + self.tolerance, sure.end - self.tolerance);
         let start = if sure.start > 0.0 { start * start } else { -1.0 };
         let end = if end > 0.0 { end * end } else { -1.0 };
-        Probe { at: self.local(centre), outer: self.outer(), sure: [start, end], skipped }
+        Probe { at: self.local(centre), outer: outer * outer, sure: [start, end], skipped }
+    }
+
+    /// Whether a square that the filter has measured is surely of a distance below `limit`, and
+    /// whether it is surely not. Both are in cutoffs.
+    #[inline(always)]
+    pub fn compare(&self, square: f32, limit: f32) -> (bool, bool) {
+        let (below, above) = (limit - self.tolerance, limit + self.tolerance);
+        (square < below * below.abs(), square > above * above)
     }
 }
 

@@ -3,21 +3,23 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::base::Result;
-use crate::cpu::binning::Binned;
+use crate::cpu::binning::Sets;
 use crate::cpu::budget::{Budget, Meter};
 use crate::cpu::parallel::tabulate;
+use crate::cpu::round::Round;
 use crate::cpu::rule::Rule;
 use crate::cpu::tiles::TILE;
-use crate::cpu::walk::{Needs, Round, Sink, walk};
+use crate::cpu::walk::{Needs, Sink, walk};
 use crate::geometry::Real;
 
 /// By atom if the list is sorted, and otherwise by place. `None` if the budget ran out.
 pub(in crate::cpu) fn row_lengths<T: Real>(
-    binned: &Binned<T>,
+    sets: &Sets<T>,
     rule: &Rule<T>,
+    rows: usize,
     budget: &Budget,
 ) -> Result<Option<Vec<usize>>> {
-    let lengths = tabulate(binned.atoms.len(), |_| AtomicUsize::new(0))?;
+    let lengths = tabulate(rows, |_| AtomicUsize::new(0))?;
     let counter = || Counter {
         rule,
         meter: Meter::new(budget),
@@ -26,7 +28,7 @@ pub(in crate::cpu) fn row_lengths<T: Real>(
         lanes: Vec::new(),
     };
     let outcome =
-        walk(binned, rule, if rule.sorted { Needs::Rows } else { Needs::EachPairOnce }, counter);
+        walk(sets, rule, if rule.sorted { Needs::Rows } else { Needs::EachPairOnce }, counter);
     if budget.is_spent() {
         return Ok(None);
     }
@@ -55,7 +57,7 @@ impl<T: Real> Sink<'_, T> for Counter<'_, T> {
                     .map(|hits| (hits.lanes.len(), hits.examined))?,
             };
             let before = if round.is_first { 0 } else { *found };
-            *found = (before + self_pair + copies * pairs).min(rule.max_neighbors);
+            *found = before + self_pair + copies * pairs;
             (counted, examined) = (counted + *found - before, examined + candidates);
             self.lengths[centre.row].store(*found, Relaxed);
         }

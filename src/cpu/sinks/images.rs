@@ -3,8 +3,8 @@
 use crate::base::Result;
 use crate::cpu::binning::Atom;
 use crate::cpu::memory::grow;
+use crate::cpu::round::Round;
 use crate::cpu::tiles::Centre;
-use crate::cpu::walk::Round;
 use crate::geometry::{Real, Vec3};
 
 /// An image of an atom, with all that its pairs share: one cache line.
@@ -20,18 +20,18 @@ pub(super) struct Image {
 
 impl Image {
     #[inline(always)]
-    pub fn new<T: Real>(atom: &Atom<T>, shift: Vec3<i32>, cell: &[Vec3; 3]) -> Self {
+    pub fn new<T: Real>(atom: u32, position: Vec3<T>, shift: Vec3<i32>, cell: &[Vec3; 3]) -> Self {
         let ([x, y, z], mut offset) = (shift.0, Vec3::default());
         if x | y | z != 0 {
             offset = offset + shift.map(f64::from).times(cell);
         }
-        Self { position: atom.position.map(T::into), offset, shift, atom: atom.index }
+        Self { position: position.map(T::into), offset, shift, atom }
     }
 }
 
 /// A pair's shift depends on its centre's wrap, so only centres with one wrap can share images.
 #[derive(Default)]
-pub(super) struct Images {
+pub(in crate::cpu) struct Images {
     /// By lane.
     shared: Vec<Image>,
     shared_wrap: Option<Vec3<i32>>,
@@ -64,7 +64,7 @@ impl Images {
 
     /// Some images, and which of them the candidates in `lanes` are for this centre.
     #[inline(always)]
-    pub fn of<'a, T: Real>(
+    pub(super) fn of<'a, T: Real>(
         &'a mut self,
         round: &Round<T>,
         centre: &Atom<T>,
@@ -78,7 +78,8 @@ impl Images {
     }
 
     /// The same for any images.
-    pub fn listed(
+    #[inline(always)]
+    pub(super) fn listed(
         &mut self,
         images: impl ExactSizeIterator<Item = Image>,
     ) -> Result<(&[Image], &[u32])> {
@@ -109,7 +110,7 @@ fn see<T: Real>(
     let cell = round.cell;
     for (image, lane) in images.iter_mut().zip(lanes) {
         let (atom, shift) = round.candidate(lane, wrap);
-        *image = Image::new(atom, shift, &cell);
+        *image = Image::new(atom.index, atom.position, shift, &cell);
     }
     Ok(())
 }

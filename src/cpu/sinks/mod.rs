@@ -2,10 +2,13 @@
 
 mod count;
 mod images;
+mod rows;
 mod sorted;
 mod unsorted;
 mod write;
 
 pub(super) use count::row_lengths;
-pub(super) use sorted::{Rows, fill_sorted};
+pub(super) use images::Images;
+pub(super) use rows::{Neighbor, Rows, write_held};
+pub(super) use sorted::fill_sorted;
 pub(super) use unsorted::fill_unsorted;

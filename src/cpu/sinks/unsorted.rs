@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use super::images::Images;
 use crate::base::Result;
-use crate::cpu::binning::Binned;
+use crate::cpu::binning::Sets;
 use crate::cpu::capability::vectorised;
 use crate::cpu::columns::{Columns, Index};
+use crate::cpu::round::Round;
 use crate::cpu::rule::Rule;
-use crate::cpu::walk::{Needs, Round, Sink, walk};
+use crate::cpu::walk::{Needs, Sink, walk};
 use crate::geometry::Real;
 
 /// Pairs are finished and mirrored in stretches about this long, which stay in the first cache.
@@ -16,7 +17,7 @@ const STRETCH: usize = 96;
 
 /// `starts` are the running sums of the rows' lengths. Pairs past the end of `columns` are dropped.
 pub(in crate::cpu) fn fill_unsorted<T: Real, I: Index>(
-    binned: &Binned<T>,
+    sets: &Sets<T>,
     rule: &Rule<T>,
     starts: &[usize],
     columns: &mut Columns<T, I>,
@@ -26,7 +27,7 @@ pub(in crate::cpu) fn fill_unsorted<T: Real, I: Index>(
         let (free, lanes, images) = Default::default();
         Writer { rule, starts, columns, free, lanes, images }
     };
-    walk(binned, rule, Needs::EachPairOnce, writer)
+    walk(sets, rule, Needs::EachPairOnce, writer)
 }
 
 struct Writer<'a, T, I> {
