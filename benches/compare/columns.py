@@ -66,6 +66,43 @@ _SLOW = Table(
         _ratio("Times slower", "Time", "Ordinary time"),
     ],
 )
+_AS_TIMED = (
+    " A GPU replays a float32 call with room for 5% more pairs, and a CPU makes a float64 list of"
+    " exact size."
+)
+_NEAREST = Table(
+    "Nearest neighbours",
+    "nearest",
+    "A full list with int64 indices and shifts, under the workload's cutoff and under `inf`. Union"
+    " also makes it symmetric. The k-d tree, with its build, is CuPy's or SciPy's." + _AS_TIMED,
+    [
+        *(_THREADS, "Atoms", "Pairs", "Floor", "Cutoff", "Infinite", "Union", "Scratch B/atom"),
+        *("k-d tree", _ratio("Speed-up", "k-d tree", "Infinite")),
+    ],
+)
+_CROSS = Table(
+    "Between two sets",
+    "cross",
+    "`cross_pairs` from a grid of probes, beside SciPy's faster method with its build." + _AS_TIMED,
+    [
+        *(_THREADS, "Queries", "Atoms", "Pairs", "Time", "k-d tree"),
+        _ratio("Speed-up", "k-d tree", "Time"),
+    ],
+)
+_SELECT = Table(
+    "Selections",
+    "select",
+    "A model's call with one selection that removes little, in times the plain call. Then a"
+    " compact eighth of the atoms as `centers`, in times all of them." + _AS_TIMED,
+    [
+        *(_THREADS, "Pairs", "Plain"),
+        *(
+            _ratio(name, name, "Plain")
+            for name in ("min_cutoff", "types", "radii", "groups", "exclusions", "active")
+        ),
+        _ratio("An eighth", "An eighth", "All centres"),
+    ],
+)
 
 GPU = [
     Table(
@@ -94,6 +131,9 @@ GPU = [
     _VECTORS,
     _REVERSE,
     _SLOW,
+    _NEAREST,
+    _CROSS,
+    _SELECT,
     Table(
         "Half lists, and their variants",
         "search",
@@ -137,6 +177,9 @@ CPU = [
     _VECTORS,
     _REVERSE,
     _SLOW,
+    _NEAREST,
+    _CROSS,
+    _SELECT,
     Table(
         "Half lists, and their variants",
         "search",

@@ -1,5 +1,6 @@
 """Fills a row, in the way that its kind asks for."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ import tch_neighbors as tn
 from ..workloads import slow
 from ..workloads.names import KNOWN_PAIRS
 from ..workloads.workload import Unsupported, Workload
-from . import counts, indexing, ours, peers, timing
+from . import counts, indexing, ours, peers, selections, timing, trees
 from .results import Row
 from .steps import WrongResult, attempt, record
 
@@ -180,6 +181,57 @@ def slow_input(row: Row, workload: Workload, with_peers: bool) -> None:
     record(row, "Ordinary time", lambda: _whole_call(twin, twin_pairs))
 
 
+def _as_timed(workload: Workload) -> Workload:
+    """A GPU replays a call with a capacity, and a CPU makes a float64 list of exact size."""
+    if workload.positions.is_cuda:
+        return workload
+    return replace(workload.placed(workload.device, torch.float64), exact=True)
+
+
+def _counted_call(workload: Workload) -> float:
+    return _whole_call(workload, counts.checked(workload))
+
+
+def nearest(row: Row, workload: Workload, with_peers: bool) -> None:
+    workload = _as_timed(workload)
+    pairs, unbounded = _count(row, workload), replace(workload, cutoff=math.inf)
+    if workload.positions.is_cuda:
+        record(row, "Floor", lambda: timing.fill(pairs * BYTES_PER_MODEL_PAIR, workload.device))
+    record(row, "Cutoff", lambda: _whole_call(workload, pairs))
+    record(row, "Infinite", lambda: _counted_call(unbounded))
+    record(
+        row, "Union", lambda: _counted_call(replace(workload, selection={"symmetrize": "union"}))
+    )
+    if workload.positions.is_cuda:
+        with attempt(row, "memory"):
+            peak, found = timing.peak_bytes(ours.whole_call(unbounded, pairs))
+            row.figures["Scratch B/atom"] = (peak - ours.output_bytes(found)) / len(
+                workload.positions
+            )
+    if with_peers:
+        _peer(row, workload, pairs, "k-d tree", trees.nearest)
+
+
+def cross(row: Row, workload: Workload, with_peers: bool) -> None:
+    workload = _as_timed(workload)
+    pairs = _count(row, workload)
+    row.figures["Queries"] = 0 if workload.queries is None else len(workload.queries)
+    record(row, "Time", lambda: _whole_call(workload, pairs))
+    if with_peers:
+        _peer(row, workload, pairs, "k-d tree", trees.between_sets)
+
+
+def select(row: Row, workload: Workload, with_peers: bool) -> None:
+    workload = _as_timed(workload)
+    pairs = _count(row, workload)
+    record(row, "Plain", lambda: _whole_call(workload, pairs))
+    for title, keywords in selections.of(workload).items():
+        record(row, title, partial(_counted_call, replace(workload, selection=keywords)))
+    eighth = selections.one_eighth(workload)
+    for title, centers in (("All centres", torch.ones_like(eighth)), ("An eighth", eighth)):
+        record(row, title, partial(_counted_call, replace(workload, centers=centers)))
+
+
 def host(row: Row, workload: Workload, with_peers: bool) -> None:
     if not workload.positions.is_cuda:
         raise Unsupported("needs a GPU")
@@ -197,6 +249,9 @@ def fill(row: Row, workload: Workload, with_peers: bool) -> None:
         "vectors": vectors,
         "reverse": reverse,
         "slow": slow_input,
+        "nearest": nearest,
+        "cross": cross,
+        "select": select,
         "host": host,
     }
     if row.kind not in by_kind:

@@ -21,11 +21,14 @@ def _keywords(workload: Workload, *optional: str) -> dict[str, Any]:
     names = ("cell", "batch", "centers", "shifts", "max_neighbors", "index_dtype", *optional)
     values = {name: getattr(workload, name) for name in names}
     used = {name: v for name, v in values.items() if v is not None and v is not False}
-    return {"cutoff": workload.cutoff, **used}
+    return {"cutoff": workload.cutoff, **used, **workload.selection}
 
 
 def search(workload: Workload, capacity: int | None = None) -> Callable[..., tn.NeighborPairs]:
-    """`neighbor_pairs` with all but the positions filled in."""
+    """`neighbor_pairs`, or `cross_pairs`, with all but the positions filled in."""
+    if workload.queries is not None:
+        keywords = _keywords(workload, "sorted")
+        return partial(tn.cross_pairs, workload.queries, capacity=capacity, **keywords)
     keywords = _keywords(workload, "full", "sorted")
     if workload.racing and not workload.sorted:
         if "repeatable" not in inspect.signature(tn.neighbor_pairs).parameters:

@@ -36,7 +36,14 @@ def _hardware(device: torch.device) -> str:
 
 def _versions() -> dict[str, str]:
     versions = {"torch": str(torch.__version__)}
-    for name in ("tch-neighbors", "vesin", "vesin-torch", "NNPOps", "nvalchemi-toolkit-ops"):
+    for name in (
+        "tch-neighbors",
+        "vesin",
+        "vesin-torch",
+        "NNPOps",
+        "nvalchemi-toolkit-ops",
+        "scipy",
+    ):
         if found := next(iter(metadata.distributions(name=name)), None):
             versions[name] = found.version
     return versions

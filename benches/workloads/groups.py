@@ -12,6 +12,9 @@ _MODELS = [
 ]
 _CPU_MODELS = ["water-172k" if name == "water-921k" else name for name in _MODELS]
 _SLOW = ["images", "batch-gaps", "one-center", "far-dimers", "cluster"]
+_SLOW_NEAREST = ["nearest-images", "nearest-512", "nearest-covered"]
+_NEAREST = ["materials-128-k30", "water-172k-k20"]
+_CLOUDS = ["cloud-200k-k16", "uniform-200k-k16", "thousandfold-200k-k16"]
 
 HEADLINE = [
     "molecule-64",
@@ -40,12 +43,16 @@ _CPU_LIQUIDS = [f"{name}+f64+int64+shifts+exact" for name in ("liquid-100k", *_G
 
 def groups(on_gpu: bool) -> dict[str, list[str]]:
     models = _MODELS if on_gpu else _CPU_MODELS
+    other_sizes = ["cloud-2M-k16"] if on_gpu else ["cloud-20k-k16", "uniform-20k-k16"]
     return {
         "host": ["host:molecule-64"],
         "models": [f"model:{name}" for name in models],
         "vectors": [f"vectors:{name}" for name in models],
         "reverse": ["reverse:water-172k" if on_gpu else "reverse:liquid-21k"],
-        "slow": [f"slow:{name}" for name in _SLOW],
+        "slow": [f"slow:{name}" for name in _SLOW + _SLOW_NEAREST],
+        "nearest": [f"nearest:{name}" for name in (*_NEAREST, *_CLOUDS, *other_sizes)],
+        "cross": ["cross:molecule-21k"],
+        "select": [f"select:{name}" for name in ("dhfr", "water-921k" if on_gpu else "water-172k")],
         "liquids": LIQUIDS if on_gpu else _CPU_LIQUIDS,
     }
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 
-from . import files, models, slow, uniform
+from . import clouds, files, models, slow, uniform
 from .workload import Workload
 
-MODEL_KINDS = ("model", "vectors", "reverse")
-KINDS = ("search", "host", "skin", "slow", *MODEL_KINDS)
+MODEL_KINDS = ("model", "vectors", "reverse", "select")
+KINDS = ("search", "host", "skin", "slow", "nearest", "cross", *MODEL_KINDS)
 KNOWN_PAIRS = {"dhfr": 597_116}
 
 SHEAR = torch.tensor([[1, 0, 0], [0.3, 1, 0], [-0.2, 0.4, 1]], dtype=torch.float64)
@@ -49,6 +49,10 @@ def _base(kind: str, name: str, data: Path | None) -> Workload:
         raise ValueError(f"expected one of the kinds {', '.join(KINDS)}, got {kind!r}")
     if kind == "slow":
         return slow.named(name)
+    if kind == "nearest":
+        return clouds.nearest(name, data)
+    if kind == "cross":
+        return clouds.probes(name)
     if name == "dhfr" and kind not in MODEL_KINDS:
         return files.orthorhombic_pdb(data, files.DHFR)
     if models.defines(name):

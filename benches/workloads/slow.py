@@ -1,6 +1,7 @@
 """Legal layouts that defeat a careless search, and ordinary inputs to hold them against."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -49,12 +50,27 @@ def _cluster() -> Workload:
     return replace(uniform.cubes([100_000], periodic=False), cell=torch.eye(3) * 1e9)
 
 
-_INPUTS = {
+def _nearest_images() -> Workload:
+    """The 12 nearest of 8 atoms, under a cutoff that spans 100,000 images."""
+    crystal = uniform.cubes([8], periodic=True, density=8 * 100_000 / _sphere(CUTOFF))
+    return replace(crystal, full=True, max_neighbors=12)
+
+
+def _nearest_covered(atoms: int, nearest: int) -> Workload:
+    """Every atom is within the cutoff of every other."""
+    drop = uniform.cubes([atoms], periodic=False, density=atoms / (CUTOFF / 2) ** 3)
+    return replace(drop, full=True, max_neighbors=nearest)
+
+
+_INPUTS: dict[str, Callable[[], Workload]] = {
     "images": _images,
     "batch-gaps": _batch_gaps,
     "one-center": _one_center,
     "far-dimers": _far_dimers,
     "cluster": _cluster,
+    "nearest-images": _nearest_images,
+    "nearest-512": lambda: _nearest_covered(4096, 512),
+    "nearest-covered": lambda: _nearest_covered(100_000, 12),
 }
 
 

@@ -21,6 +21,10 @@ def cubes(sizes: list[int], periodic: bool, density: float = DENSITY) -> Workloa
     )
 
 
+def count(size: str) -> int:
+    return int(size.replace("k", "000").replace("M", "000000"))
+
+
 def named(name: str) -> Workload:
     if name == "mixed":
         return cubes([100_000] + [24] * 1000, periodic=True)
@@ -28,5 +32,5 @@ def named(name: str) -> Workload:
     family, _, size = name.partition("-")
     if family not in ("molecule", "molecules", "liquid", "crystals") or not size:
         raise ValueError(f"unknown workload {name!r}")
-    systems, _, atoms = size.replace("k", "000").replace("M", "000000").rpartition("x")
-    return cubes([int(atoms)] * int(systems or 1), periodic=not family.startswith("molecule"))
+    systems, _, atoms = size.rpartition("x")
+    return cubes([count(atoms)] * count(systems or "1"), periodic=not family.startswith("molecule"))

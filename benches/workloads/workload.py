@@ -1,6 +1,7 @@
 """An input, with the options of the call on it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,6 +17,7 @@ class Workload:
     cell: Tensor | None = None
     batch: Tensor | None = None
     centers: Tensor | None = None
+    queries: Tensor | None = None
     cutoff: float = 5.0
     dtype: torch.dtype = torch.float32
     index_dtype: torch.dtype = torch.int32
@@ -27,6 +29,8 @@ class Workload:
     racing: bool = False
     exact: bool = False
     backward: bool = False
+    # Further keywords of the call.
+    selection: dict[str, Any] = field(default_factory=dict)
 
     @property
     def device(self) -> torch.device:
@@ -39,5 +43,6 @@ class Workload:
             cell=None if self.cell is None else self.cell.to(device, dtype),
             batch=None if self.batch is None else self.batch.to(device),
             centers=None if self.centers is None else self.centers.to(device),
+            queries=None if self.queries is None else self.queries.to(device, dtype),
             dtype=dtype,
         )
