@@ -40,6 +40,12 @@ def reference_rows(
     types=None,
     type_cutoffs=None,
     centers=None,
+    exclusions=None,
+    groups=None,
+    active=None,
+    radii=None,
+    tie_tolerance=None,
+    symmetrize=None,
 ):
     """The full list of a `liquid` as sorted `[i, j, *S]`, after any selection."""
     positions, cell = positions.detach().cpu(), cell.detach().cpu()
@@ -49,12 +55,26 @@ def reference_rows(
     if types is not None:
         cutoffs = torch.as_tensor(type_cutoffs).cpu()[types.cpu()][:, types.cpu(), None]
     listed = (distances >= min_cutoff) & (distances < cutoffs)
+    if radii is not None:
+        listed &= distances < (radii + radii[:, None]).cpu()[:, :, None]
+    if groups is not None:
+        listed &= ((groups != groups[:, None]) | (groups < 0)).cpu()[:, :, None]
+    if exclusions is not None:
+        first, second = torch.as_tensor(exclusions).cpu()
+        listed[first, second] = listed[second, first] = False
     listed[:, :, len(shifts) // 2].fill_diagonal_(self_pairs)
+    if active is not None:
+        listed &= (active & active[:, None]).cpu()[:, :, None]
     if centers is not None:
         listed &= centers.cpu()[:, None, None]
     if max_neighbors is not None:
         by_distance = distances.masked_fill(~listed, torch.inf).flatten(1).argsort(stable=True)
-        listed &= by_distance.argsort().view_as(listed) < max_neighbors
+        kept = listed & (by_distance.argsort().view_as(listed) < max_neighbors)
+        if tie_tolerance is not None:
+            last = distances.masked_fill(~kept, 0).amax((1, 2), keepdim=True)
+            kept = listed & (distances <= last + tie_tolerance)
+        mirrors = kept.transpose(0, 1).flip(2)
+        listed = {None: kept, "union": kept | mirrors, "mutual": kept & mirrors}[symmetrize]
     i, j, image = listed.nonzero().T
     return torch.column_stack([i, j, shifts[image]]).tolist()
 
