@@ -29,7 +29,7 @@ def selection(names, device):
     """The keywords that are fixed, and those with a value for each atom."""
     fixed = {"min_cutoff": 1.5, "self_pairs": True, "max_neighbors": 5}
     fixed |= {"tie_tolerance": 0.1, "symmetrize": "union"}
-    fixed["exclusions"] = torch.randint(ATOMS, (2, 40)).tolist()
+    fixed["exclusions"] = torch.randint(ATOMS, (2, 40), device=device)
     fixed = {name: value for name, value in fixed.items() if name in names}
     if "types" in names:
         fixed["type_cutoffs"] = torch.tensor(TABLE, device=device)
