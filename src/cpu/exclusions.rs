@@ -35,9 +35,6 @@ pub(super) struct Excluded<'a> {
     has_shifts: bool,
 }
 
-/// Tells most atoms that are not excluded by one bit.
-pub(super) struct Sieve([u64; 16]);
-
 impl Exclusions {
     pub fn new(request: &Request) -> Result<Result<Option<Self>, Fault>> {
         let (inputs, count, atoms) = (&request.inputs, request.exclusion_count(), request.atoms);
@@ -114,11 +111,6 @@ impl Share {
 
 impl Excluded<'_> {
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.partners.is_empty()
-    }
-
-    #[inline(always)]
     pub fn has(&self, atom: u32, shift: Shift) -> bool {
         let partner = (atom, if self.has_shifts { shift } else { Shift::ZERO });
         if self.partners.len() > SHORT_ROW {
@@ -133,21 +125,7 @@ impl Excluded<'_> {
     }
 
     #[inline(always)]
-    pub fn sieve(&self) -> Sieve {
-        let is_crowded = self.partners.len() > Sieve::BITS;
-        let mut words = [if is_crowded { u64::MAX } else { 0 }; _];
-        for &(atom, _) in if is_crowded { &[] } else { self.partners } {
-            words[atom as usize % Sieve::BITS / 64] |= 1 << (atom % 64);
-        }
-        Sieve(words)
-    }
-}
-
-impl Sieve {
-    const BITS: usize = 8 * size_of::<Self>();
-
-    #[inline(always)]
-    pub fn may_have(&self, atom: u32) -> bool {
-        self.0[atom as usize % Self::BITS / 64] >> (atom % 64) & 1 == 1
+    pub fn atoms(&self) -> impl Iterator<Item = u32> {
+        self.partners.iter().map(|&(atom, _)| atom)
     }
 }

@@ -23,6 +23,7 @@ mod exclusions;
 mod filter;
 mod given;
 mod lattices;
+mod marks;
 mod members;
 mod memory;
 mod nearest;

@@ -16,14 +16,13 @@ pub(super) struct Rule<'a, T> {
     minimum_image: Option<f64>,
     /// The distances, in cutoffs, that only the selection can refuse. They skip
     /// [`distance`](Self::distance), so an option that is tested there must narrow this too.
-    pub sure: Range<f32>,
+    sure: Range<f32>,
     centers: Option<&'a [u8]>,
     /// `i` and `j` count the same atoms.
     is_one_set: bool,
     pub self_pairs: bool,
     pub full: bool,
     pub cutoff: f64,
-    pub per_cutoff: f64,
     /// The list is in `(i, j, S)` order. Otherwise each pair is met from one end only, so the
     /// rule must be symmetric and every atom a centre.
     pub sorted: bool,
@@ -46,7 +45,6 @@ impl<'a, T: Real> Rule<'a, T> {
             is_one_set: request.queries.is_none(),
             self_pairs: options.self_pairs,
             cutoff: options.cutoff,
-            per_cutoff: 1.0 / options.cutoff,
             full: options.full,
             sorted: request.format != Format::Unordered,
         }))
@@ -59,22 +57,30 @@ impl<'a, T: Real> Rule<'a, T> {
 
     #[inline(always)]
     pub fn is_self_pair(&self, centre: u32, other: u32, shift: Shift) -> bool {
-        centre == other && shift == Shift::ZERO && self.is_one_set
+        (centre == other) & (shift == Shift::ZERO) & self.is_one_set
+    }
+
+    /// Whether a pair's distance is all that decides, by [`admits`](Self::admits).
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        self.selection.is_empty() && self.minimum_image.is_none()
+    }
+
+    #[inline(always)]
+    pub fn admits(&self, square: T) -> bool {
+        (square < self.threshold) & (square.sqrt() >= self.min_cutoff)
     }
 
     /// The filter's test for this centre.
     #[inline(always)]
     pub fn probe(&self, frame: &Frame, centre: &Centre<T>) -> Probe {
-        let limits = self.selection.limits(centre.atom.index);
-        let [shortest, longest] = limits.map(|limit| (limit * self.per_cutoff) as f32);
         let own = rank(centre.row as u32, Vec3::default());
         let first_skipped = if self.sorted && self.full { own } else { 0 };
         let skips_own = self.is_one_set && !(self.sorted && self.self_pairs);
-        let sure = self.sure.start..self.sure.end.min(shortest);
-        frame.probe(centre.wrapped, sure, longest, first_skipped..own + u32::from(skips_own))
+        frame.probe(centre.wrapped, self.sure.clone(), first_skipped..own + u32::from(skips_own))
     }
 
-    /// The exact test of all that depends on the distance, for any pair but an atom's with itself.
+    /// The exact test, for any pair but an atom's with itself.
     #[inline(always)]
     pub fn distance(
         &self,
@@ -83,10 +89,12 @@ impl<'a, T: Real> Rule<'a, T> {
         (other, shift): (u32, Shift),
         cell: &[Vec3; 3],
     ) -> Option<T> {
+        if row.names(other, shift) {
+            return None;
+        }
         let delta = pair_delta(from, to, shift, cell);
         let (square, distance) = (delta.dot(delta), delta.dot(delta).sqrt());
-        let is_listed = square < self.threshold
-            && distance >= self.min_cutoff
+        let is_listed = self.admits(square)
             && distance < T::of(row.limit(other))
             && self
                 .minimum_image

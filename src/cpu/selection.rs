@@ -12,22 +12,20 @@ use crate::request::{Request, host_rows};
 /// The least and the greatest of some numbers.
 type Bounds = [f64; 2];
 
-const NO_BOUNDS: Bounds = [f64::INFINITY, 0.0];
-
-fn widened([least, most]: Bounds, [low, high]: Bounds) -> Bounds {
-    [least.min(low), most.max(high)]
+fn bounds(values: &[f64]) -> Bounds {
+    values.iter().fold([f64::INFINITY, 0.0], |[least, most], &x| [least.min(x), most.max(x)])
 }
 
 /// A slice is empty when its tensor is not given. Only active atoms may be looked up.
 pub(super) struct Selection<'a> {
-    types: &'a [i64],
+    pub types: &'a [i64],
     type_cutoffs: &'a [f64],
     /// Of each row of the table.
-    type_bounds: Vec<Bounds>,
-    radii: &'a [f64],
-    radius_bounds: Bounds,
-    groups: &'a [i64],
-    exclusions: Option<Exclusions>,
+    pub type_bounds: Vec<Bounds>,
+    pub radii: &'a [f64],
+    largest_radius: f64,
+    pub groups: &'a [i64],
+    pub exclusions: Option<Exclusions>,
 }
 
 /// The selection for one centre.
@@ -41,7 +39,7 @@ pub(super) struct RowSelection<'a> {
     /// Empty if the centre is in none.
     groups: &'a [i64],
     group: i64,
-    pub excluded: Option<Excluded<'a>>,
+    excluded: Option<Excluded<'a>>,
 }
 
 /// # Safety
@@ -83,50 +81,53 @@ impl<'a> Selection<'a> {
             return Ok(Err(FaultKind::InvalidRadius.at(atom)));
         }
 
-        let of_row = |row: &[f64]| row.iter().map(|&cutoff| [cutoff; 2]).fold(NO_BOUNDS, widened);
         let of_radii = map(ranges(radii.len()), |atoms| {
-            atoms.filter(is_active).map(|atom| [radii[atom]; 2]).fold(NO_BOUNDS, widened)
+            atoms.filter(is_active).map(|atom| radii[atom]).fold(0.0, f64::max)
         })?;
         Ok(Ok(Self {
             types,
             type_cutoffs,
-            type_bounds: collected(type_cutoffs.chunks(count.max(1)).map(of_row))?,
+            type_bounds: collected(type_cutoffs.chunks(count.max(1)).map(bounds))?,
             radii,
-            radius_bounds: of_radii.into_iter().fold(NO_BOUNDS, widened),
+            largest_radius: of_radii.into_iter().fold(0.0, f64::max),
             groups,
             exclusions,
         }))
     }
 
-    /// Whether a pair may be left out whatever its distance.
     #[inline(always)]
-    pub fn names_pairs(&self) -> bool {
-        !self.groups.is_empty() || self.exclusions.is_some()
+    pub fn is_empty(&self) -> bool {
+        self.types.len() + self.radii.len() + self.groups.len() == 0 && self.exclusions.is_none()
     }
 
-    /// The shortest and the longest that the centre's [`limit`](RowSelection::limit)s may be.
+    /// A type's row of the table.
     #[inline(always)]
-    pub fn limits(&self, centre: u32) -> Bounds {
+    pub fn cutoffs_of(&self, kind: i64) -> &'a [f64] {
+        &self.type_cutoffs[kind as usize * self.type_bounds.len()..]
+    }
+
+    /// None of the centre's [`limit`](RowSelection::limit)s is longer.
+    #[inline(always)]
+    pub fn longest_limit(&self, centre: u32) -> f64 {
         let kind = self.types.get(centre as usize);
-        let by_type = kind.map_or([f64::INFINITY; 2], |&kind| self.type_bounds[kind as usize]);
-        self.radii.get(centre as usize).map_or(by_type, |radius| {
-            [0, 1].map(|end| by_type[end].min(radius + self.radius_bounds[end]))
-        })
+        let by_type = kind.map_or(f64::INFINITY, |&kind| self.type_bounds[kind as usize][1]);
+        self.radii
+            .get(centre as usize)
+            .map_or(by_type, |own| by_type.min(own + self.largest_radius))
     }
 
     #[inline(always)]
     pub fn row(&self, centre: u32) -> RowSelection<'_> {
-        let (atom, count) = (centre as usize, self.type_bounds.len());
-        let row = self.types.get(atom).map(|&kind| &self.type_cutoffs[kind as usize * count..]);
+        let (atom, types, radii) = (centre as usize, self.types, self.radii);
         let group = self.groups.get(atom).copied().unwrap_or(-1);
         RowSelection {
-            types: self.types,
-            type_cutoffs: row.unwrap_or_default(),
-            radii: self.radii,
-            radius: self.radii.get(atom).copied().unwrap_or(0.0),
+            types,
+            type_cutoffs: types.get(atom).map_or(&[], |&kind| self.cutoffs_of(kind)),
+            radii,
+            radius: radii.get(atom).copied().unwrap_or(0.0),
             groups: if group < 0 { &[] } else { self.groups },
             group,
-            excluded: self.exclusions.as_ref().map(|all| all.of(centre)).filter(|e| !e.is_empty()),
+            excluded: self.exclusions.as_ref().map(|all| all.of(centre)),
         }
     }
 }
@@ -152,12 +153,7 @@ impl RowSelection<'_> {
     }
 
     #[inline(always)]
-    pub fn has_group(&self) -> bool {
-        !self.groups.is_empty()
-    }
-
-    #[inline(always)]
-    pub fn shares_group(&self, atom: u32) -> bool {
+    fn shares_group(&self, atom: u32) -> bool {
         self.groups.get(atom as usize) == Some(&self.group)
     }
 

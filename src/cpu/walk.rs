@@ -2,6 +2,7 @@
 
 use super::binning::{Binned, Sets, Shell};
 use super::filter::{Candidates, Cursor, Frame};
+use super::marks::Marks;
 use super::memory::reserve;
 use super::round::Round;
 use super::rule::Rule;
@@ -42,7 +43,11 @@ pub(super) fn walk<'a, T: Real, S: Sink<'a, T>>(
     let tiling = Tiling::new(queries);
     let state = || {
         let (shell, candidates) = (Shell::default(), Candidates::new());
-        (Walker { points, queries, rule, needs, sink: sink(), shell, candidates }, Vec::new())
+        let marks = Marks::new(&rule.selection, rule.cutoff);
+        (
+            Walker { points, queries, rule, needs, sink: sink(), shell, candidates, marks },
+            Vec::new(),
+        )
     };
     parallel_tasks(tiling.tasks(), state, |(walker, centres), task| {
         tiling.tiles(task).try_for_each(|tile| walker.walk_tile(&tile, centres))
@@ -57,6 +62,7 @@ struct Walker<'a, T, S> {
     sink: S,
     shell: Shell,
     candidates: Candidates,
+    marks: Option<Marks<'a>>,
 }
 
 impl<'a, T: Real, S: Sink<'a, T>> Walker<'a, T, S> {
@@ -109,6 +115,11 @@ impl<'a, T: Real, S: Sink<'a, T>> Walker<'a, T, S> {
             if is_sorted {
                 self.candidates.sort_by_atom()?;
             }
+            let sources = self.candidates.sources();
+            if let Some(marks) = &mut self.marks {
+                let lanes = sources[0].iter().map(|&place| points.cloud.atom(place));
+                marks.start(centres.iter().map(|centre| centre.atom.index), lanes)?;
+            }
             self.sink.add(&Round {
                 centres,
                 cell: grid.cell,
@@ -120,7 +131,8 @@ impl<'a, T: Real, S: Sink<'a, T>> Walker<'a, T, S> {
                 runs,
                 frame: &frame,
                 candidates: &self.candidates,
-                sources: self.candidates.sources(),
+                marks: self.marks.as_ref(),
+                sources,
             })?;
             if is_last {
                 return Ok(());

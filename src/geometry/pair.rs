@@ -64,7 +64,7 @@ pub(crate) fn pair_delta<T: Real>(
     shifted_delta(from, to, shift.unpack().map(f64::from), cell)
 }
 
-/// For a shift that is not zero.
+/// For any shift. A zero one gives the same, but for the signs of zeros.
 #[inline(always)]
 pub(crate) fn shifted_delta<T: Real>(
     from: Vec3<T>,

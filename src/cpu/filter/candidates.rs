@@ -3,17 +3,23 @@
 use super::kernels::{KERNELS, Kernels};
 use super::simd::WIDEST;
 use super::table::{Cursor, Table};
-use super::{Cloud, Frame, Probe};
+use super::{Cloud, Frame, Probe, Tests};
 use crate::base::Result;
 use crate::cpu::binning::Run;
 use crate::cpu::memory::grow;
-use crate::geometry::Vec3;
 
 /// The most candidates that are held at a time. Sorting counts them in sixteen bits.
 const ROUND: usize = 1 << 15;
 /// Fewer candidates than this are sorted by comparison, and more by digits.
 const FEW: usize = 48;
 const DIGIT_BITS: u32 = 9;
+
+/// Room for what one centre's sifting finds.
+#[derive(Default)]
+pub(in crate::cpu) struct Lanes {
+    hits: Vec<u32>,
+    doubts: Vec<u32>,
+}
 
 pub(in crate::cpu) struct Candidates {
     kernels: &'static Kernels,
@@ -59,37 +65,29 @@ impl Candidates {
         [&places[..self.count], &runs[..self.count]]
     }
 
-    /// Gives a lane's squared distance from the probe's centre, as the filter measures it.
+    /// The number of sure pairs, and the lanes in doubt. With `LIST`, the sure ones are first in
+    /// `lanes.hits`, which has room for the others too. Both are in order.
     #[inline(always)]
-    pub fn squares(&self, probe: &Probe) -> impl Fn(u32) -> f32 {
-        let ([xs, ys, zs, ..], centre) = (self.table.columns(), probe.at);
-        move |lane| {
-            let at = Vec3([xs, ys, zs]).map(|column| f32::from_bits(column[lane as usize]));
-            (at - centre).dot(at - centre)
-        }
-    }
-
-    /// The number of pairs, if there is no doubt about it.
-    #[inline(always)]
-    pub fn count_pairs(&self, probe: &Probe) -> Option<usize> {
-        let (count, is_sure) = (self.kernels.count)(&self.table, self.count, probe, &mut []);
-        is_sure.then_some(count)
-    }
-
-    /// The lanes that may be pairs, in order, and whether they all surely are.
-    #[inline(always)]
-    pub fn list<'a>(
+    pub fn sift<'a, const LIST: bool>(
         &self,
         probe: &Probe,
-        lanes: &'a mut Vec<u32>,
-    ) -> Result<(&'a mut [u32], bool)> {
-        grow(lanes, self.count + 2 * WIDEST)?;
-        let (mut count, is_sure) = (self.kernels.list)(&self.table, self.count, probe, lanes);
-        if !is_sure {
-            // A probe that trusts nothing lets the padding through too.
-            count = lanes[..count].partition_point(|&lane| (lane as usize) < self.count);
+        tests: Option<&Tests>,
+        Lanes { hits, doubts }: &'a mut Lanes,
+    ) -> Result<(usize, &'a mut [u32], &'a [u32])> {
+        grow(doubts, self.count + 2 * WIDEST)?;
+        grow(hits, if LIST { doubts.len() } else { 0 })?;
+        let sift = if LIST { &self.kernels.list } else { &self.kernels.count };
+        let [sure, mut in_doubt] = sift[usize::from(tests.is_some())](
+            (&self.table, self.count),
+            probe,
+            tests.unwrap_or(&Tests::NONE),
+            [hits, doubts],
+        );
+        // A probe that trusts nothing lets the padding through too.
+        while doubts[..in_doubt].last().is_some_and(|&lane| lane as usize >= self.count) {
+            in_doubt -= 1;
         }
-        Ok((&mut lanes[..count], is_sure))
+        Ok((sure, hits, &doubts[..in_doubt]))
     }
 
     /// One atom's images keep their order.

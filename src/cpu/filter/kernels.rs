@@ -1,22 +1,28 @@
-//! The filter's two loops, compiled for each instruction set.
+//! The filter's loops, compiled for each instruction set.
 //!
 //! No closure handles a vector, since it would be compiled without the set's features.
+
+use std::ops::Range;
 
 use once_cell::sync::Lazy;
 
 use super::simd::{Portable, Simd, WIDEST};
 use super::table::{Cursor, Table};
-use super::{Cloud, Frame, Probe, rank};
+use super::{Cloud, Frame, Probe, Tests, rank};
 use crate::cpu::binning::Run;
+use crate::geometry::Vec3;
 
 static LANE_RANKS: [u32; WIDEST] = [0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60];
 
-type Sift = fn(&Table, usize, &Probe, &mut [u32]) -> (usize, bool);
+type Sift = fn((&Table, usize), &Probe, &Tests, [&mut [u32]; 2]) -> [usize; 2];
+type Scan = fn(&[Vec<f64>; 3], Range<usize>, (Vec3, f64), &mut [u32]) -> usize;
 
-pub(super) struct Kernels {
-    pub gather: fn(&Cloud, &[Run], &Frame, &mut Cursor, &mut Table, usize) -> usize,
-    pub count: Sift,
-    pub list: Sift,
+pub(in crate::cpu) struct Kernels {
+    pub(super) gather: fn(&Cloud, &[Run], &Frame, &mut Cursor, &mut Table, usize) -> usize,
+    /// Without tests, and with.
+    pub(super) count: [Sift; 2],
+    pub(super) list: [Sift; 2],
+    pub scan: Scan,
 }
 
 /// Copies to `table` the atoms within a cutoff of the frame's box, and returns how many. It stops
@@ -72,16 +78,16 @@ fn gather<S: Simd>(
     count
 }
 
-/// Counts the first `candidates` of `table` that may be pairs, and says whether they surely are.
-/// With `LIST`, their lanes go in `hits`.
+/// Counts those of the first `candidates` of `table` that surely are pairs, and lists those in doubt.
+/// Returns both numbers. With `LIST`, the sure ones are listed too.
 #[inline(always)]
-fn sift<'a, S: Simd, const LIST: bool>(
+fn sift<'a, S: Simd, const LIST: bool, const TESTS: bool>(
     s: S,
-    table: &'a Table,
-    candidates: usize,
+    (table, candidates): (&'a Table, usize),
     probe: &Probe,
-    hits: &mut [u32],
-) -> (usize, bool) {
+    tests: &Tests,
+    [hits, doubts]: [&mut [u32]; 2],
+) -> [usize; 2] {
     let lanes = candidates.next_multiple_of(S::LANES);
     let [xs, ys, zs, ranks, ..] = table.columns();
     let vectors = |words: &'a [u32]| words[..lanes].chunks_exact(S::LANES);
@@ -93,17 +99,65 @@ fn sift<'a, S: Simd, const LIST: bool>(
     let bias = (1u32 << 31).wrapping_sub(probe.skipped.start);
     let (bias, skipped_end) =
         (s.splat_word(bias), s.splat_word(probe.skipped.end.wrapping_add(bias)));
-    let (mut count, mut doubts, mut lane) = (0, 0, 0);
+    let (mut count, mut in_doubt, mut lane, tests) = (0, 0, 0, *tests);
     for (((xs, ys), zs), ranks) in xs.zip(ys).zip(zs).zip(ranks) {
         let (dx, dy, dz) = (s.sub(s.load(xs), x), s.sub(s.load(ys), y), s.sub(s.load(zs), z));
         let square = s.mul_add(dx, dx, s.mul_add(dy, dy, s.mul(dz, dz)));
         let skipped = s.less_words(s.add_words(s.load(ranks), bias), skipped_end);
-        let near = (s.less(outer, square) | skipped) ^ ((1 << S::LANES) - 1);
-        doubts |= near & !(s.less(sure_start, square) & s.less(square, sure_end));
-        count += if LIST { s.store_lanes(lane, near, &mut hits[count..]) } else { s.count(near) };
-        lane += S::LANES as u32;
+        let mut near = (s.less(outer, square) | skipped) ^ ((1 << S::LANES) - 1);
+        let mut sure = s.less(sure_start, square) & s.less(square, sure_end);
+        if TESTS {
+            for limit in [tests.by_type, tests.by_radii] {
+                let Some((column, own)) = limit else { continue };
+                let above = s.sub(s.load(&column[lane..]), s.splat(-own - probe.tolerance));
+                let below = s.excess(above, s.splat(2.0 * probe.tolerance));
+                near &= !s.less(s.mul(above, above), square);
+                sure &= s.less(square, s.mul(below, below));
+            }
+            if let Some(group) = tests.group {
+                sure &= !is_covered(s, group, lane);
+            }
+            if let Some([low, high]) = tests.excluded {
+                sure &= !(is_covered(s, low, lane) & is_covered(s, high, lane));
+            }
+        }
+        if near & !sure != 0 {
+            in_doubt += s.store_lanes(lane as u32, near & !sure, &mut doubts[in_doubt..]);
+        }
+        let kept = near & sure;
+        count +=
+            if LIST { s.store_lanes(lane as u32, kept, &mut hits[count..]) } else { s.count(kept) };
+        lane += S::LANES;
     }
-    (count, doubts == 0)
+    [count, in_doubt]
+}
+
+/// The lanes from `lane` on that have no bit but the centre's own.
+#[inline(always)]
+fn is_covered<S: Simd>(s: S, (column, own): (&[u32], u32), lane: usize) -> u32 {
+    s.disjoint(s.load(&column[lane..]), s.splat_word(!own))
+}
+
+/// Lists those of `places` whose squared distance from `centre` may be at most `reach`, and returns
+/// how many. The coordinates have a vector's worth of padding, and so has `hits`.
+#[inline(always)]
+fn scan<S: Simd>(
+    s: S,
+    [xs, ys, zs]: &[Vec<f64>; 3],
+    places: Range<usize>,
+    (Vec3([x, y, z]), reach): (Vec3, f64),
+    hits: &mut [u32],
+) -> usize {
+    // The excess covers float32's rounding, and the least value its underflow.
+    let (reach, mut count) = (s.splat((reach as f32 * (1.0 + 1e-6)).max(1e-30)), 0);
+    for place in places.clone().step_by(S::LANES) {
+        let (dx, dy) = (s.load_from(&xs[place..], x), s.load_from(&ys[place..], y));
+        let dz = s.load_from(&zs[place..], z);
+        let square = s.mul_add(dx, dx, s.mul_add(dy, dy, s.mul(dz, dz)));
+        let near = !s.less(reach, square) & ((1 << S::LANES.min(places.end - place)) - 1);
+        count += s.store_lanes(place as u32, near, &mut hits[count..]);
+    }
+    count
 }
 
 /// The kernels for one `Simd`, whose constructor must be safe with these features.
@@ -122,24 +176,40 @@ macro_rules! kernels_with {
             gather(<$simd>::new(), cloud, runs, frame, cursor, table, enough)
         }
         #[target_feature(enable = $features)]
-        fn sifting<const LIST: bool>(
-            table: &Table,
-            candidates: usize,
+        fn sifting<const LIST: bool, const TESTS: bool>(
+            table: (&Table, usize),
             probe: &Probe,
+            tests: &Tests,
+            lanes: [&mut [u32]; 2],
+        ) -> [usize; 2] {
+            sift::<_, LIST, TESTS>(<$simd>::new(), table, probe, tests, lanes)
+        }
+        #[target_feature(enable = $features)]
+        fn scanning(
+            coordinates: &[Vec<f64>; 3],
+            places: Range<usize>,
+            ball: (Vec3, f64),
             hits: &mut [u32],
-        ) -> (usize, bool) {
-            sift::<_, LIST>(<$simd>::new(), table, candidates, probe, hits)
+        ) -> usize {
+            scan(<$simd>::new(), coordinates, places, ball, hits)
         }
         Kernels {
             gather: |a, b, c, d, e, f| gathering(a, b, c, d, e, f),
-            count: |a, b, c, d| sifting::<false>(a, b, c, d),
-            list: |a, b, c, d| sifting::<true>(a, b, c, d),
+            count: [
+                |a, b, c, d| sifting::<false, false>(a, b, c, d),
+                |a, b, c, d| sifting::<false, true>(a, b, c, d),
+            ],
+            list: [
+                |a, b, c, d| sifting::<true, false>(a, b, c, d),
+                |a, b, c, d| sifting::<true, true>(a, b, c, d),
+            ],
+            scan: |a, b, c, d| scanning(a, b, c, d),
         }
     }};
 }
 
 /// The widest that this processor has.
-pub(super) static KERNELS: Lazy<Kernels> = Lazy::new(|| {
+pub(in crate::cpu) static KERNELS: Lazy<Kernels> = Lazy::new(|| {
     #[cfg(target_arch = "x86_64")]
     {
         use super::simd::x86::{Avx2, Avx512};
@@ -155,7 +225,14 @@ pub(super) static KERNELS: Lazy<Kernels> = Lazy::new(|| {
     }
     Kernels {
         gather: |a, b, c, d, e, f| gather(Portable, a, b, c, d, e, f),
-        count: |a, b, c, d| sift::<_, false>(Portable, a, b, c, d),
-        list: |a, b, c, d| sift::<_, true>(Portable, a, b, c, d),
+        count: [
+            |a, b, c, d| sift::<_, false, false>(Portable, a, b, c, d),
+            |a, b, c, d| sift::<_, false, true>(Portable, a, b, c, d),
+        ],
+        list: [
+            |a, b, c, d| sift::<_, true, false>(Portable, a, b, c, d),
+            |a, b, c, d| sift::<_, true, true>(Portable, a, b, c, d),
+        ],
+        scan: |a, b, c, d| scan(Portable, a, b, c, d),
     }
 });

@@ -13,8 +13,10 @@ mod table;
 
 use std::ops::Range;
 
-pub(super) use self::candidates::Candidates;
+pub(super) use self::candidates::{Candidates, Lanes};
 pub(super) use self::cloud::Cloud;
+pub(super) use self::kernels::{KERNELS, Kernels};
+pub(super) use self::simd::WIDEST;
 pub(super) use self::table::Cursor;
 use crate::geometry::{Grid, Vec3};
 
@@ -44,6 +46,24 @@ pub(super) struct Probe {
     sure: [f32; 2],
     /// The ranks that the row leaves out.
     skipped: Range<u32>,
+    /// Not squared.
+    tolerance: f32,
+}
+
+/// What else a centre's candidates have to pass. Each test has a column with a word for every lane
+/// and a vector's worth of padding, and the centre's own value.
+#[derive(Clone, Copy)]
+pub(super) struct Tests<'a> {
+    /// The distance has to be below the sum of the two floats, in cutoffs.
+    pub by_type: Option<(&'a [u32], f32)>,
+    pub by_radii: Option<(&'a [u32], f32)>,
+    /// A lane is in doubt if it has no bit but the centre's own, or none in both columns.
+    pub group: Option<(&'a [u32], u32)>,
+    pub excluded: Option<[(&'a [u32], u32); 2]>,
+}
+
+impl Tests<'_> {
+    const NONE: Self = Self { by_type: None, by_radii: None, group: None, excluded: None };
 }
 
 impl Frame {
@@ -101,28 +121,14 @@ impl Frame {
         (1.0 + self.tolerance) * (1.0 + self.tolerance)
     }
 
-    /// In cutoffs: every distance in `sure` makes a pair, and none past `longest` does.
+    /// Every distance in `sure`, in cutoffs, makes a pair, unless a test says otherwise.
     #[inline(always)]
-    pub fn probe(
-        &self,
-        centre: Vec3,
-        sure: Range<f32>,
-        longest: f32,
-        skipped: Range<u32>,
-    ) -> Probe {
-        let outer = longest.min(1.0) + self.tolerance;
+    pub fn probe(&self, centre: Vec3, sure: Range<f32>, skipped: Range<u32>) -> Probe {
         let (start, end) = (sure.start + self.tolerance, sure.end - self.tolerance);
         let start = if sure.start > 0.0 { start * start } else { -1.0 };
         let end = if end > 0.0 { end * end } else { -1.0 };
-        Probe { at: self.local(centre), outer: outer * outer, sure: [start, end], skipped }
-    }
-
-    /// Whether a square that the filter has measured is surely of a distance below `limit`, and
-    /// whether it is surely not. Both are in cutoffs.
-    #[inline(always)]
-    pub fn compare(&self, square: f32, limit: f32) -> (bool, bool) {
-        let (below, above) = (limit - self.tolerance, limit + self.tolerance);
-        (square < below * below.abs(), square > above * above)
+        let (at, tolerance) = (self.local(centre), self.tolerance);
+        Probe { at, outer: self.outer(), sure: [start, end], skipped, tolerance }
     }
 }
 

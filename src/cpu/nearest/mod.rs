@@ -22,6 +22,7 @@ use super::capability::vectorised;
 use super::columns::{Columns, Index};
 use super::lattices::PerLattice;
 use super::members::Members;
+use super::memory::prefetch;
 use super::parallel::{for_each, map, ranges};
 use super::rule::Rule;
 use super::sinks::{Images, Rows, write_held};
@@ -117,7 +118,12 @@ impl<'a, T: Real> Nearest<'a, T> {
                 } else if budget.counted() > room {
                     held.count_row(centre.index, seeker.best.len())?;
                 } else {
-                    held.add_row(centre.index, |rows| seeker.best.append_to(rows))?;
+                    held.add_row(centre.index, |rows| {
+                        vectorised(
+                            #[inline(always)]
+                            || seeker.best.append_to(rows),
+                        )
+                    })?;
                 }
                 seeker.meter.add(seeker.best.len(), 0)?;
             }
@@ -137,6 +143,9 @@ impl<'a, T: Real> Nearest<'a, T> {
                 || {
                     for (member, span) in set.with_spans(members) {
                         let (atom, cell) = (set.atom(member), &self.lattices.of(span.lattice).cell);
+                        // Rows were found in another order, so each is a miss.
+                        let ahead = neighbors.get(atom + 4).copied().unwrap_or_default();
+                        ahead.iter().step_by(4).take(8).for_each(|neighbor| prefetch(neighbor));
                         let (position, index) = (set.positions[atom], atom as u32);
                         let centre = Atom { position, wrap: Vec3::default(), index };
                         let (slots, seen) = (rows.slots(atom), (self.points.set.positions, cell));

@@ -3,14 +3,17 @@
 //! The tree is searched in wrapped float64 coordinates, with a margin for all rounding. Whatever
 //! passes is measured by the exact formula, which alone decides.
 
+use std::hint::select_unpredictable;
+
 use super::best::Best;
 use super::tree::{Forest, LEAF, Node, Placed};
 use crate::base::{FaultKind, Result};
 use crate::cpu::budget::Meter;
+use crate::cpu::filter::{KERNELS, Kernels, WIDEST};
 use crate::cpu::rule::Rule;
 use crate::cpu::selection::RowSelection;
 use crate::cpu::sinks::Neighbor;
-use crate::geometry::{Lattice, Real, Shift, Vec3, pair_delta};
+use crate::geometry::{Lattice, Real, Shift, Vec3, pair_delta, shifted_delta};
 
 /// A row's radius, over that of the row before it. Less means more second tries, and more means
 /// more candidates.
@@ -19,6 +22,8 @@ const GUESS: f64 = 1.2;
 const WRAPPING_ERROR: f64 = 1.0 / (1u64 << 46) as f64;
 /// No tree is deeper.
 const DEPTH: usize = 32;
+/// Near places are measured together, at the latest when there are this many.
+const NEAR: usize = 128;
 
 /// A centre, and the system that it searches.
 pub(super) struct Query<'a, T> {
@@ -37,6 +42,10 @@ pub(super) struct Seeker<'a, T> {
     pub meter: Meter<'a>,
     /// The span of the latest row, and the radius that it needed.
     latest: Option<(usize, f64)>,
+    kernels: &'static Kernels,
+    /// Nodes with their squared distances.
+    waiting: [(usize, f64); DEPTH],
+    near: [u32; NEAR + LEAF + WIDEST],
 }
 
 /// One image of the points, as a centre sees it.
@@ -52,7 +61,16 @@ struct View<'a, T> {
 
 impl<'a, T: Real> Seeker<'a, T> {
     pub fn new(rule: &'a Rule<T>, points: &'a Forest<T>, best: Best, meter: Meter<'a>) -> Self {
-        Self { rule, points, best, meter, latest: None }
+        Self {
+            rule,
+            points,
+            best,
+            meter,
+            latest: None,
+            kernels: &KERNELS,
+            waiting: [(0, 0.0); _],
+            near: [0; _],
+        }
     }
 
     /// Leaves the row in `best`, or names the limit that it lies beyond.
@@ -60,7 +78,7 @@ impl<'a, T: Real> Seeker<'a, T> {
     pub fn seek(&mut self, query: &Query<T>) -> Result<Result<(), FaultKind>> {
         let (rule, lattice, centre) = (self.rule, query.lattice, query.centre.index);
         let (row, root) = (rule.selection.row(centre), &self.points.tree(query.span)[0]);
-        let mut furthest = rounded::<T>(rule.cutoff.min(rule.selection.limits(centre)[1]));
+        let mut furthest = rounded::<T>(rule.cutoff.min(rule.selection.longest_limit(centre)));
         let latest = self.latest.filter(|&(span, _)| span == query.span);
         let mut radius = latest.map_or_else(|| self.first_guess(query), |(_, r)| r * GUESS);
         let mut has_surveyed = false;
@@ -71,7 +89,7 @@ impl<'a, T: Real> Seeker<'a, T> {
                 radius = lattice.largest_radius(radius);
             }
             self.gather(query, &row, radius)?;
-            let needed = self.best.prune();
+            let needed = self.best.prune()?;
             if radius >= furthest || needed.is_some_and(|needed| needed <= radius) {
                 self.latest = Some((query.span, needed.unwrap_or(radius).min(radius)));
                 return Ok(Ok(()));
@@ -123,24 +141,21 @@ impl<'a, T: Real> Seeker<'a, T> {
         self.best.restart(radius);
         let (lattice, margin) = (query.lattice, query.terms * WRAPPING_ERROR);
         let home = View { query, row, from: query.wrapped, shift: query.centre.wrap, margin };
-        self.descend(&home)?;
-        if !lattice.is_periodic() {
-            return Ok(());
+        let (mut view, mut images) = (View { ..home }, None);
+        loop {
+            self.descend(&view)?;
+            if !lattice.is_periodic() {
+                return Ok(());
+            }
+            // The home image comes first, since it may narrow the bound, and so spare others.
+            let reach = widened::<T>(self.best.bound, margin);
+            let images = images.get_or_insert_with(|| lattice.images_near(query.wrapped, reach));
+            let Some(image) = images.find(|&image| image != Shift::ZERO) else { return Ok(()) };
+            let steps = image.unpack().map(f64::from);
+            view.from = home.from - steps.times(&lattice.cell);
+            view.shift = home.shift + image;
+            view.margin = margin + (lattice.terms(steps) + home.from.max_abs()) * WRAPPING_ERROR;
         }
-        let images = lattice.images_near(query.wrapped, widened::<T>(self.best.bound, margin));
-        images.filter(|&image| image != Shift::ZERO).try_for_each(
-            #[inline(always)]
-            |image| {
-                let steps = image.unpack().map(f64::from);
-                self.descend(&View {
-                    from: query.wrapped - steps.times(&lattice.cell),
-                    shift: home.shift + image,
-                    margin: margin
-                        + (lattice.terms(steps) + query.wrapped.max_abs()) * WRAPPING_ERROR,
-                    ..home
-                })
-            },
-        )
     }
 
     /// The squared distance in the tree past which nothing is wanted.
@@ -152,94 +167,113 @@ impl<'a, T: Real> Seeker<'a, T> {
     /// Takes the nearer child first, so that a bound that is too wide soon shrinks.
     #[inline(always)]
     fn descend(&mut self, view: &View<T>) -> Result<()> {
-        let tree = self.points.tree(view.query.span);
+        let (points, tree) = (self.points, self.points.tree(view.query.span));
         let measured = |at: usize| (at, tree[at].squared_distance(view.from));
-        let (mut waiting, mut depth) = ([std::mem::MaybeUninit::uninit(); DEPTH], 0);
-        let (mut next, mut reach, mut examined) = (measured(0), self.reach(view), 1);
+        let (mut next, mut reach, mut depth, mut near) = (measured(0), self.reach(view), 0, 0);
         loop {
-            let (at, square) = next;
-            if square <= reach {
-                let node = &tree[at];
-                if node.second != 0 {
-                    let (first, second) = (measured(at + 1), measured(at + node.second as usize));
-                    let (near, far) =
-                        if first.1 <= second.1 { (first, second) } else { (second, first) };
-                    waiting[depth].write(far);
-                    (next, depth) = (near, depth + usize::from(far.1 <= reach));
-                    continue;
-                }
-                examined += if node.is_pile {
-                    self.scan_pile(view, node)?
-                } else {
-                    self.scan(view, node, reach)?
-                };
+            let (node, is_in_reach) = (&tree[next.0], next.1 <= reach);
+            if is_in_reach && node.second != 0 {
+                let (first, second) =
+                    (measured(next.0 + 1), measured(next.0 + node.second as usize));
+                let (nearer, further) =
+                    if first.1 <= second.1 { (first, second) } else { (second, first) };
+                self.waiting[depth] = further;
+                (next, depth) = (nearer, depth + usize::from(further.1 <= reach));
+                continue;
+            }
+            if is_in_reach && node.is_pile {
+                self.offer_pile(view, node)?;
+            } else if is_in_reach {
+                let (ball, hits) = ((view.from, reach), &mut self.near[near..]);
+                near += (self.kernels.scan)(&points.coordinates, node.places(), ball, hits);
+            }
+            if near > 0 && (depth == 0 || near >= self.best.room().min(NEAR)) {
+                self.offer(view, std::mem::take(&mut near))?;
+            }
+            if self.best.room() == 0 {
+                self.best.prune()?;
                 reach = self.reach(view);
             }
-            let Some(below) = depth.checked_sub(1) else { return self.meter.add(0, examined) };
-            // SAFETY: every entry below `depth` has been written.
-            (next, depth) = (unsafe { waiting[below].assume_init() }, below);
+            let Some(below) = depth.checked_sub(1) else { return self.meter.add(0, 1) };
+            (next, depth) = (self.waiting[below], below);
         }
-    }
-
-    /// Returns how many points it has examined.
-    #[inline(always)]
-    fn scan(&mut self, view: &View<T>, leaf: &Node, reach: f64) -> Result<usize> {
-        let (places, [x, y, z]) = (leaf.places(), view.from.0);
-        let [xs, ys, zs] =
-            [0, 1, 2].map(|axis| &self.points.coordinates[axis][places.start..][..LEAF]);
-        let mut near = 0u64;
-        for lane in 0..LEAF {
-            let delta = Vec3([xs[lane] - x, ys[lane] - y, zs[lane] - z]);
-            near |= u64::from(delta.dot(delta) <= reach) << lane;
-        }
-        near &= (1 << places.len()) - 1;
-        let examined = near.count_ones() as usize;
-        while near != 0 {
-            self.offer(view, places.start + near.trailing_zeros() as usize)?;
-            near &= near - 1;
-        }
-        Ok(examined)
     }
 
     /// Ties go to the lower atom, so no more of a pile are wanted than a row holds.
     #[cold]
-    fn scan_pile(&mut self, view: &View<T>, pile: &Node) -> Result<usize> {
-        let (centre, first) = (&view.query.centre, &self.points.atoms[pile.places().start]);
-        let (shift, cell) = (view.shift - first.wrap, &view.query.lattice.cell);
-        let delta = pair_delta(centre.position, first.position, shift, cell);
-        let (distance, mut places) = (delta.dot(delta).sqrt(), pile.places());
-        if distance < self.rule.min_cutoff || distance.into() > self.best.bound {
+    fn offer_pile(&mut self, view: &View<T>, pile: &Node) -> Result<()> {
+        let (centre, atoms) = (&view.query.centre, &self.points.atoms[pile.places()]);
+        let (shift, cell) = (view.shift - atoms[0].wrap, &view.query.lattice.cell);
+        let delta = pair_delta(centre.position, atoms[0].position, shift, cell);
+        let (square, mut members) = (delta.dot(delta), 0..atoms.len());
+        if !self.rule.admits(square) || square.sqrt().into() > self.best.bound {
             // Only the centre's pair with itself may be left.
-            let atoms = &self.points.atoms[places.clone()];
             let own = atoms.binary_search_by_key(&centre.index, |atom| atom.index);
-            return own.map_or(Ok(false), |own| self.offer(view, places.start + own)).map(|_| 1);
+            members = own.map_or(0..0, |own| own..own + 1);
         }
-        let mut wanted = self.best.tie_tolerance.map_or(self.best.most, |_| usize::MAX);
-        while wanted > 0
-            && let Some(place) = places.next()
-        {
-            wanted -= usize::from(self.offer(view, place)?);
+        let (rule, mut wanted) =
+            (self.rule, self.best.tie_tolerance.map_or(self.best.most, |_| usize::MAX));
+        for member in members {
+            if wanted == 0 {
+                break;
+            }
+            wanted -= self.best.extend(&[member as u32], |at| view.measure(rule, &atoms[at]))?;
+            self.meter.add(0, 1)?;
         }
-        Ok(places.start - pile.places().start)
+        Ok(())
     }
 
-    /// The exact test. Returns whether the point is a candidate.
+    /// Measures the first `count` places of `near`, and keeps the candidates among them.
     #[inline(always)]
-    fn offer(&mut self, view: &View<T>, place: usize) -> Result<bool> {
-        let (rule, centre, point) = (self.rule, &view.query.centre, &self.points.atoms[place]);
-        let (atom, shift) = (point.index, view.shift - point.wrap);
+    fn offer(&mut self, view: &View<T>, count: usize) -> Result<()> {
+        let (rule, atoms, places) = (self.rule, &self.points.atoms[..], &self.near[..count]);
+        if rule.is_plain() {
+            self.best.extend(
+                places,
+                #[inline(always)]
+                |place| view.measure_plainly(rule, &atoms[place]),
+            )?;
+        } else {
+            self.best.extend(places, |place| view.measure(rule, &atoms[place]))?;
+        }
+        self.meter.add(0, count)
+    }
+}
+
+impl<T: Real> View<'_, T> {
+    /// The exact test. The distance is NaN if there is no such pair.
+    #[inline(never)]
+    fn measure(&self, rule: &Rule<T>, point: &Placed<T>) -> (f64, Neighbor) {
+        let (centre, atom, shift) = (&self.query.centre, point.index, self.shift - point.wrap);
         let distance = if rule.is_self_pair(centre.index, atom, shift) {
             rule.self_pairs.then_some(0.0)
-        } else if view.row.names(atom, shift) {
-            None
         } else {
-            let (ends, cell) = ([centre.position, point.position], &view.query.lattice.cell);
-            rule.distance(view.row, ends, (atom, shift), cell).map(T::into)
+            let (ends, cell) = ([centre.position, point.position], &self.query.lattice.cell);
+            rule.distance(self.row, ends, (atom, shift), cell).map(T::into)
         };
-        let Some(distance) = distance.filter(|&distance| distance <= self.best.bound) else {
-            return Ok(false);
+        (distance.unwrap_or(f64::NAN), Neighbor { atom, shift })
+    }
+
+    /// The same for a plain rule, with no branch that is hard to predict.
+    #[inline(always)]
+    fn measure_plainly(&self, rule: &Rule<T>, point: &Placed<T>) -> (f64, Neighbor) {
+        let (centre, lattice) = (&self.query.centre, self.query.lattice);
+        let (atom, shift) = (point.index, self.shift - point.wrap);
+        let delta = if lattice.is_periodic() {
+            shifted_delta(
+                centre.position,
+                point.position,
+                shift.unpack().map(f64::from),
+                &lattice.cell,
+            )
+        } else {
+            point.position - centre.position
         };
-        self.best.add(distance, Neighbor { atom, shift }).map(|()| true)
+        let (square, is_self) = (delta.dot(delta), rule.is_self_pair(centre.index, atom, shift));
+        let is_pair = select_unpredictable(is_self, rule.self_pairs, rule.admits(square));
+        let bits =
+            select_unpredictable(is_pair, square.sqrt().into().to_bits(), f64::NAN.to_bits());
+        (f64::from_bits(bits), Neighbor { atom, shift })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::base::{Fault, Result};
+use crate::cpu::filter::WIDEST;
 use crate::cpu::lattices::PerLattice;
 use crate::cpu::members::Members;
 use crate::cpu::memory::{collected, filled};
@@ -10,7 +11,7 @@ use crate::cpu::parallel::{map, split, tabulate, tabulate_or_fault, tabulate_ran
 use crate::geometry::{Lattice, Real, Shift, Vec3};
 
 /// The most points in a leaf, unless they all coincide.
-pub(super) const LEAF: usize = 32;
+pub(super) const LEAF: usize = 64;
 /// A subtree up to this large is one task.
 const TASK: usize = 2048;
 
@@ -59,7 +60,7 @@ pub(super) struct Forest<'a, T> {
     pub set: Members<'a, T>,
     /// By place.
     pub atoms: Vec<Placed<T>>,
-    /// The wrapped positions by place, with a leaf's worth of padding behind.
+    /// The wrapped positions by place, with a vector's worth of padding behind.
     pub coordinates: [Vec<f64>; 3],
     nodes: Vec<Node>,
     /// Where each span's nodes start.
@@ -118,7 +119,7 @@ impl<'a, T: Real> Forest<'a, T> {
             })
         })?;
         let along = |axis: usize| {
-            tabulate(points.len() + LEAF, |place| {
+            tabulate(points.len() + WIDEST, |place| {
                 points.get(place).map_or(0.0, |point| point.wrapped.0[axis])
             })
         };

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::base::Result;
 use crate::cpu::binning::Sets;
 use crate::cpu::budget::{Budget, Meter};
+use crate::cpu::filter::Lanes;
 use crate::cpu::parallel::tabulate;
 use crate::cpu::round::Round;
 use crate::cpu::rule::Rule;
@@ -25,7 +26,7 @@ pub(in crate::cpu) fn row_lengths<T: Real>(
         meter: Meter::new(budget),
         lengths: &lengths,
         found: [0; TILE],
-        lanes: Vec::new(),
+        lanes: Lanes::default(),
     };
     let outcome =
         walk(sets, rule, if rule.sorted { Needs::Rows } else { Needs::EachPairOnce }, counter);
@@ -41,7 +42,7 @@ struct Counter<'a, T> {
     meter: Meter<'a>,
     lengths: &'a [AtomicUsize],
     found: [usize; TILE],
-    lanes: Vec<u32>,
+    lanes: Lanes,
 }
 
 impl<T: Real> Sink<'_, T> for Counter<'_, T> {
@@ -50,12 +51,7 @@ impl<T: Real> Sink<'_, T> for Counter<'_, T> {
         let copies = if rule.full && !rule.sorted { 2 } else { 1 };
         let self_pair = usize::from(rule.self_pairs && !rule.sorted && round.is_first);
         for (centre, found) in round.centres.iter().zip(&mut self.found) {
-            let (pairs, candidates) = match round.quick_count(centre) {
-                Some(pairs) => (pairs, pairs),
-                None => round
-                    .hits(centre, &mut self.lanes)
-                    .map(|hits| (hits.lanes.len(), hits.examined))?,
-            };
+            let (pairs, candidates) = round.count(centre, &mut self.lanes)?;
             let before = if round.is_first { 0 } else { *found };
             *found = before + self_pair + copies * pairs;
             (counted, examined) = (counted + *found - before, examined + candidates);

@@ -6,6 +6,7 @@ use crate::base::Result;
 use crate::cpu::binning::Sets;
 use crate::cpu::capability::vectorised;
 use crate::cpu::columns::{Columns, Index};
+use crate::cpu::filter::Lanes;
 use crate::cpu::memory::reserve;
 use crate::cpu::round::Round;
 use crate::cpu::rule::Rule;
@@ -34,7 +35,7 @@ struct Writer<'a, T, I> {
     rows: Rows<'a>,
     /// Only writers use them while the walk lasts, and the walk gives a row to one writer.
     columns: &'a Columns<'a, T, I>,
-    lanes: Vec<u32>,
+    lanes: Lanes,
     images: Images,
     /// Of a row that is too long to come sorted.
     held: Vec<Neighbor>,
@@ -58,7 +59,7 @@ impl<'a, T: Real, I: Index> Writer<'a, T, I> {
         let (rows, columns) = (self.rows, self.columns);
         self.images.start(round, |centre| rows.slots(centre.row).len())?;
         for (seat, centre) in round.centres.iter().enumerate() {
-            let lanes = round.hits(centre, &mut self.lanes)?.lanes;
+            let lanes = round.hits(centre, &mut self.lanes)?;
             let images = self.images.of(round, &centre.atom, lanes)?;
             // The next row may lie anywhere.
             let next = rows.slots(round.centres.get(seat + 1).unwrap_or(centre).row).start;
@@ -70,7 +71,7 @@ impl<'a, T: Real, I: Index> Writer<'a, T, I> {
     }
 
     fn hold(&mut self, round: &Round<T>, centre: &Centre<T>) -> Result<()> {
-        let (lanes, from) = (round.hits(centre, &mut self.lanes)?.lanes, &centre.atom);
+        let (lanes, from) = (round.hits(centre, &mut self.lanes)?, &centre.atom);
         reserve(&mut self.held, lanes.len())?;
         self.held.extend(lanes.iter().map(|&lane| {
             let (atom, shift) = round.candidate(lane, from.wrap);

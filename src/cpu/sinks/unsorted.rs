@@ -7,6 +7,7 @@ use crate::base::Result;
 use crate::cpu::binning::Sets;
 use crate::cpu::capability::vectorised;
 use crate::cpu::columns::{Columns, Index};
+use crate::cpu::filter::Lanes;
 use crate::cpu::round::Round;
 use crate::cpu::rule::Rule;
 use crate::cpu::walk::{Needs, Sink, walk};
@@ -37,7 +38,7 @@ struct Writer<'a, T, I> {
     columns: &'a Columns<'a, T, I>,
     /// What is left of the slots of the tile's rows. The walk gives a tile to one writer.
     free: Range<usize>,
-    lanes: Vec<u32>,
+    lanes: Lanes,
     images: Images,
 }
 
@@ -74,7 +75,7 @@ impl<T: Real, I: Index> Writer<'_, T, I> {
         let length = |row: usize| (starts[row + 1] - starts[row]) >> usize::from(full);
         self.images.start(round, |centre| length(centre.row))?;
         for centre in round.centres.iter().filter(|centre| length(centre.row) > 0) {
-            let lanes = round.hits(centre, &mut self.lanes)?.lanes;
+            let lanes = round.hits(centre, &mut self.lanes)?;
             let (count, images) = (lanes.len(), self.images.of(round, &centre.atom, lanes)?);
             // SAFETY: they are free.
             let mut part = unsafe { self.columns.part(self.free.clone()) };

@@ -6,7 +6,7 @@ pub(super) mod x86;
 use std::array::from_fn;
 
 /// The most lanes that any vector has.
-pub(super) const WIDEST: usize = 16;
+pub(in crate::cpu) const WIDEST: usize = 16;
 
 /// An instruction set. A value of it is proof that the processor has it.
 ///
@@ -38,6 +38,8 @@ pub(super) trait Simd: Copy {
     fn add_words(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// Signed.
     fn less_words(self, a: Self::Vector, b: Self::Vector) -> u32;
+    /// Where the words have no bit in common.
+    fn disjoint(self, a: Self::Vector, b: Self::Vector) -> u32;
 
     #[inline(always)]
     fn splat(self, value: f32) -> Self::Vector {
@@ -132,6 +134,10 @@ impl Simd for Portable {
     #[inline(always)]
     fn less_words(self, a: [f32; 4], b: [f32; 4]) -> u32 {
         mask_of(|lane| (a[lane].to_bits() as i32) < b[lane].to_bits() as i32)
+    }
+    #[inline(always)]
+    fn disjoint(self, a: [f32; 4], b: [f32; 4]) -> u32 {
+        mask_of(|lane| a[lane].to_bits() & b[lane].to_bits() == 0)
     }
     /// Not every target can count bits in one instruction.
     #[inline(always)]

@@ -95,6 +95,15 @@ impl Simd for Avx2 {
         }
     }
     #[inline(always)]
+    fn disjoint(self, a: __m256, b: __m256) -> u32 {
+        // SAFETY: `self` proves the features.
+        unsafe {
+            let common = _mm256_castps_si256(_mm256_and_ps(a, b));
+            let is_zero = _mm256_cmpeq_epi32(common, _mm256_setzero_si256());
+            _mm256_movemask_ps(_mm256_castsi256_ps(is_zero)) as u32
+        }
+    }
+    #[inline(always)]
     fn less_words(self, a: __m256, b: __m256) -> u32 {
         // SAFETY: `self` proves the features.
         unsafe {
@@ -191,6 +200,11 @@ impl Simd for Avx512 {
         unsafe {
             _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(a), _mm512_castps_si512(b)))
         }
+    }
+    #[inline(always)]
+    fn disjoint(self, a: __m512, b: __m512) -> u32 {
+        // SAFETY: `self` proves the features.
+        unsafe { _mm512_testn_epi32_mask(_mm512_castps_si512(a), _mm512_castps_si512(b)).into() }
     }
     #[inline(always)]
     fn less_words(self, a: __m512, b: __m512) -> u32 {
