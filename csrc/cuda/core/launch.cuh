@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <cuda_runtime.h>
+#include <utility>
 
 #include "cuda/core/tuning.cuh"
 
@@ -36,6 +37,7 @@ struct Launcher {
     int multiprocessors = 0;
     bool follows_own_kernel = false;
     cudaError_t error = cudaSuccess;
+    size_t shared_bytes = 0; // for the next launch alone
 
     template <typename Kernel, typename... Args>
     void operator()(Kernel kernel, int64_t blocks, int threads, const Args&... args) {
@@ -46,6 +48,17 @@ struct Launcher {
     template <typename Kernel, typename... Args>
     void together(Kernel kernel, int64_t blocks, int threads, const Args&... args) {
         launch(kernel, blocks, threads, blocks > 1, args...);
+    }
+
+    // `queue(stream)` launches a library's kernels.
+    template <typename Queue>
+    void library(Queue queue) {
+        if (error != cudaSuccess)
+            return;
+        // CUB would return the error of any earlier launch that was refused.
+        cudaGetLastError();
+        error = queue(static_cast<cudaStream_t>(stream));
+        follows_own_kernel = false;
     }
 
     // The blocks of a kernel that this GPU holds at once.
@@ -84,7 +97,7 @@ private:
             may_overlap && follows_own_kernel;
         const cudaLaunchConfig_t config = {dim3(unsigned(blocks)),
                                            dim3(threads),
-                                           0,
+                                           std::exchange(shared_bytes, 0),
                                            static_cast<cudaStream_t>(stream),
                                            attributes,
                                            2};

@@ -1,35 +1,21 @@
-// A warp's sorts. Both are bitonic networks whose comparisons all point one way.
+// Sorts for a warp and for a team. All are bitonic networks whose comparisons point one way, so
+// that any length will do.
 #pragma once
 
 #include "cuda/core/warp.cuh"
 
 namespace tchn {
 
-// In registers. Key k of lane l ends up as number `l * N + k`.
-template <int N>
-__device__ inline void sort_keys(unsigned (&keys)[N]) {
-#pragma unroll
-    for (int half = 1; half < N * kWarp; half *= 2) {
-#pragma unroll
-        for (int step = half; step > 0; step /= 2) {
-            const int partner = step == half ? 2 * step - 1 : step;
-            unsigned others[N];
-#pragma unroll
-            for (int k = 0; k < N; ++k) {
-                others[k] = keys[k ^ partner % N];
-                if (partner >= N)
-                    others[k] = __shfl_xor_sync(kAllLanes, others[k], partner / N);
-            }
-#pragma unroll
-            for (int k = 0; k < N; ++k) {
-                const bool is_upper = step < N ? k & step : lane_id() & step / N;
-                keys[k] = is_upper ? max(keys[k], others[k]) : min(keys[k], others[k]);
-            }
-        }
-    }
-}
+// The entries that a comparison of a stage joins. The first stage of a merge mirrors its half.
+struct Comparison {
+    unsigned low, high;
 
-// In shared memory, for any length. `order(low, high)` swaps two entries if they are out of order.
+    __device__ Comparison(unsigned number, unsigned half, unsigned step)
+        : low((number & ~(step - 1)) * 2 + (number & (step - 1))),
+          high(low ^ (step == half ? 2 * step - 1 : step)) {}
+};
+
+// In shared memory. `order(low, high)` swaps two entries if they are out of order.
 template <typename Order>
 __device__ inline void sort_entries(unsigned length, Order order) {
     __syncwarp();
@@ -38,76 +24,91 @@ __device__ inline void sort_entries(unsigned length, Order order) {
 #pragma unroll 1
         for (unsigned step = half; step > 0; step /= 2) {
 #pragma unroll 1
-            for (unsigned pair = lane_id();; pair += kWarp) {
-                const unsigned low = (pair & ~(step - 1)) * 2 + (pair & (step - 1));
-                const unsigned high = low ^ (step == half ? 2 * step - 1 : step);
-                if (low >= length)
+            for (unsigned number = lane_id();; number += kWarp) {
+                const Comparison of(number, half, step);
+                if (of.low >= length)
                     break;
-                if (high < length)
-                    order(low, high);
+                if (of.high < length)
+                    order(of.low, of.high);
             }
             __syncwarp();
         }
     }
 }
 
-template <int N>
-__device__ inline void sort_short_row(unsigned* row, unsigned length) {
-    unsigned keys[N];
-#pragma unroll
-    for (int k = 0; k < N; ++k)
-        keys[k] = k * kWarp + lane_id() < length ? row[k * kWarp + lane_id()] : ~0u;
-    sort_keys(keys);
-    __syncwarp();
-#pragma unroll
-    for (int k = 0; k < N; ++k) {
-        if (lane_id() * N + k < length)
-            row[lane_id() * N + k] = keys[k];
-    }
-}
+// A lane's share of the keys that a warp sorts in its registers.
+struct alignas(16) Quad {
+    static constexpr unsigned kInWarp = 4 * kWarp;
+    unsigned keys[4];
 
-__device__ inline void sort_row(unsigned* row, unsigned length) {
-    length <= 2 * kWarp   ? sort_short_row<2>(row, length)
-    : length <= 4 * kWarp ? sort_short_row<4>(row, length)
-    : length <= 8 * kWarp ? sort_short_row<8>(row, length)
-                          : sort_entries(length, [&](unsigned low, unsigned high) {
-                                if (const unsigned a = row[low], b = row[high]; b < a)
-                                    row[low] = b, row[high] = a;
-                            });
-    __syncwarp();
-}
+    // The stages of a merge of two runs of `kHalf`, as far as they stay within the warp.
+    template <int kHalf>
+    __device__ void merge() {
+#pragma unroll
+        for (int step = min(kHalf, int(kInWarp) / 2); step > 0; step /= 2) {
+            const int partner = step == kHalf ? 2 * step - 1 : step;
+            unsigned others[4];
+#pragma unroll
+            for (int k = 0; k < 4; ++k) {
+                others[k] = keys[k ^ partner % 4];
+                if (partner >= 4)
+                    others[k] = __shfl_xor_sync(kAllLanes, others[k], partner / 4);
+            }
+#pragma unroll
+            for (int k = 0; k < 4; ++k) {
+                const bool is_upper = step < 4 ? k & step : lane_id() & step / 4;
+                keys[k] = is_upper ? max(keys[k], others[k]) : min(keys[k], others[k]);
+            }
+        }
+    }
 
-// Keeps, in their order, the `wanted` entries with the least ranks. Of equal ones, the earlier
-// stay.
-template <typename Rank>
-__device__ inline void keep_least(unsigned* row, const Rank* ranks, unsigned length,
-                                  unsigned wanted) {
-    // The largest bound with no more than `wanted` ranks below it, bit by bit.
-    Rank bound = 0;
-    unsigned below = 0;
-#pragma unroll 1
-    for (Rank bit = ~(~Rank{0} >> 1); bit != 0 && below != wanted; bit >>= 1) {
-        unsigned own = 0;
-#pragma unroll 1
-        for (unsigned at = lane_id(); at < length; at += kWarp)
-            own += ranks[at] < (bound | bit);
-        if (const unsigned all = warp_sum(own); all <= wanted)
-            bound |= bit, below = all;
+    __device__ void sort() {
+        merge<1>(), merge<2>(), merge<4>(), merge<8>(), merge<16>(), merge<32>(), merge<64>();
     }
-    int ties = wanted - below, kept = 0;
+};
+
+// Sorts keys in shared memory, and pads them with ~0 to a multiple of 128. Ends with a `sync`.
+template <typename Team>
+__device__ inline void sort_keys(const Team& team, Quad* quads, unsigned length) {
+    const unsigned padded = (length + Quad::kInWarp - 1) / Quad::kInWarp * kWarp;
 #pragma unroll 1
-    for (unsigned at = lane_id(); at - lane_id() < length; at += kWarp) {
-        const Rank rank = at < length ? ranks[at] : ~Rank{0};
-        const unsigned entry = at < length ? row[at] : 0,
-                       tied = __ballot_sync(kAllLanes, rank == bound);
-        const bool stays = rank < bound || (rank == bound && rank_in(tied) < ties);
-        const unsigned staying = __ballot_sync(kAllLanes, stays);
-        __syncwarp();
-        if (stays)
-            row[kept + rank_in(staying)] = entry;
-        ties -= __popc(tied), kept += __popc(staying);
+    for (unsigned at = team.thread(); at < padded; at += Team::kThreads) {
+        Quad own = quads[at];
+#pragma unroll
+        for (int k = 0; k < 4; ++k)
+            own.keys[k] = 4 * at + k < length ? own.keys[k] : ~0u;
+        own.sort(), quads[at] = own;
     }
-    __syncwarp();
+    team.sync();
+#pragma unroll 1
+    for (unsigned half = kWarp; half < padded; half *= 2) {
+#pragma unroll 1
+        for (unsigned step = half; step >= kWarp; step /= 2) {
+#pragma unroll 1
+            for (unsigned number = team.thread();; number += Team::kThreads) {
+                const Comparison of(number, half, step);
+                if (of.low >= padded)
+                    break;
+                if (of.high >= padded)
+                    continue;
+                const Quad low = quads[of.low], high = quads[of.high];
+                Quad least, most;
+#pragma unroll
+                for (int k = 0; k < 4; ++k) {
+                    least.keys[k] = min(low.keys[k], high.keys[step == half ? 3 - k : k]);
+                    most.keys[k] = max(high.keys[k], low.keys[step == half ? 3 - k : k]);
+                }
+                quads[of.low] = least, quads[of.high] = most;
+            }
+            team.sync();
+        }
+#pragma unroll 1
+        for (unsigned at = team.thread(); at < padded; at += Team::kThreads) {
+            Quad own = quads[at];
+            own.merge<Quad::kInWarp>(), quads[at] = own;
+        }
+        team.sync();
+    }
 }
 
 } // namespace tchn

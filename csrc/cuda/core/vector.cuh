@@ -38,6 +38,14 @@ __device__ inline T max_abs(Vec<T> a) {
     return fmax(fabs(a.x), fmax(fabs(a.y), fabs(a.z)));
 }
 
+// How far `at` is from a box along each axis.
+template <typename T>
+__device__ inline Vec<T> gap_to_box(Vec<T> at, Vec<T> low, Vec<T> high) {
+    const Vec<T> below = low - at, above = at - high;
+    return {fmax(fmax(below.x, above.x), T(0)), fmax(fmax(below.y, above.y), T(0)),
+            fmax(fmax(below.z, above.z), T(0))};
+}
+
 template <typename T>
 __device__ inline bool is_finite(Vec<T> a) {
     return isfinite(a.x) && isfinite(a.y) && isfinite(a.z);

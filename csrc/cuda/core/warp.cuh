@@ -8,6 +8,11 @@ namespace tchn {
 constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xffffffffu;
 
+// Moves what a branch guards out of the way. Taken branches and cold code are slow to fetch.
+__device__ inline bool rarely(bool happens) {
+    return __builtin_expect(happens, false);
+}
+
 __device__ inline int lane_id() {
     return threadIdx.x % kWarp;
 }
@@ -15,6 +20,18 @@ __device__ inline int lane_id() {
 // A mask of the lowest `count` bits, for any count.
 __device__ inline unsigned low_bits(int count) {
     return __funnelshift_lc(kAllLanes, 0u, max(count, 0));
+}
+
+// Of no bit, ~0.
+__device__ inline unsigned highest_bit(unsigned bits) {
+    unsigned place;
+    asm("bfind.u32 %0, %1;" : "=r"(place) : "r"(bits));
+    return place;
+}
+
+// The same as `low_bits`, for a count that is not negative.
+__device__ inline unsigned lowest_bits(unsigned count) {
+    return __funnelshift_lc(kAllLanes, 0u, count);
 }
 
 __device__ inline int rank_in(unsigned lanes) {
@@ -78,6 +95,11 @@ __device__ inline unsigned warp_max(unsigned value) {
 #endif
 }
 
+__device__ inline unsigned long long warp_max(unsigned long long value) {
+    const unsigned own = value >> 32, high = warp_max(own);
+    return uint64_t{high} << 32 | warp_max(own == high ? unsigned(value) : 0u);
+}
+
 // Of values that are not negative.
 __device__ inline float warp_max(float value) {
     return __uint_as_float(warp_max(__float_as_uint(value)));
@@ -94,15 +116,19 @@ __device__ inline unsigned warp_or(unsigned value) {
 #endif
 }
 
-// In each half of the warp, lane k gets bit k of every lane, with lane l's in place l.
-__device__ inline unsigned transposed_halves(unsigned bits) {
-    unsigned low = 0x00ff;
+__device__ inline unsigned warp_min(unsigned value) {
+    return ~warp_max(~value);
+}
+
+// Lane k gets bit k of every lane, with lane l's in place l.
+__device__ inline unsigned transposed(unsigned bits) {
+    unsigned low = 0xffff;
 #pragma unroll
-    for (int step = kWarp / 4; step > 0; step /= 2, low = (low ^ low << step) & 0xffff) {
+    for (int step = kWarp / 2; step > 0; step /= 2, low ^= low << step) {
         const unsigned other = __shfl_xor_sync(kAllLanes, bits, step);
-        const unsigned kept = lane_id() & step ? low ^ 0xffff : low;
-        bits = (bits & kept) |
-               (__funnelshift_l(other, other, lane_id() & step ? -step : step) & (kept ^ 0xffff));
+        const unsigned kept = lane_id() & step ? ~low : low;
+        const unsigned turned = __funnelshift_l(other, other, lane_id() & step ? -step : step);
+        bits = (bits & kept) | (turned & ~kept);
     }
     return bits;
 }

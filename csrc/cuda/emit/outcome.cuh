@@ -1,9 +1,21 @@
 // What a search's tally comes to, and how the host learns of it.
 #pragma once
 
+#include "cuda/core/launch.cuh"
 #include "cuda/core/tally.cuh"
 
 namespace tchn {
+
+__device__ inline bool is_skipped(const Search& search) {
+    return search.only_if && *search.only_if == 0;
+}
+
+// The first thing that each kernel of a sequence does. False if it is to return.
+__device__ inline bool begins(const Search& search) {
+    await_previous_kernel();
+    admit_next_kernel();
+    return !is_skipped(search);
+}
 
 // A pass that only counts has no capacity to pass.
 __device__ inline Report conclude(const Search& search, const Tally& tally) {

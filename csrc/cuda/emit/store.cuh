@@ -6,6 +6,11 @@
 
 namespace tchn {
 
+// The atoms that can be a pair's `i`.
+__host__ __device__ inline int row_count(const Input& input) {
+    return input.queries ? input.query_count : input.atoms;
+}
+
 template <typename T>
 struct Slot {
     int i, j;
@@ -52,50 +57,58 @@ template <typename T>
 struct Turntable {
     T values[3 * kWarp];
 
-    // This lane's first value goes to `target`, and is number `own` of a run of `count`.
+    // This lane gets values `lane`, `lane + 32` and `lane + 64` of all the lanes' rows.
     template <typename U>
-    __device__ void store(U* target, int own, int count, Vec<U> row) {
-        U* turn = reinterpret_cast<U*>(values);
-        reinterpret_cast<Vec<U>*>(turn)[lane_id()] = row;
+    __device__ Vec<U> turn(Vec<U> row) {
+        U* held = reinterpret_cast<U*>(values);
+        reinterpret_cast<Vec<U>*>(held)[lane_id()] = row;
         __syncwarp();
-        const U turned[3] = {turn[lane_id()], turn[lane_id() + kWarp], turn[lane_id() + 2 * kWarp]};
+        const Vec<U> turned = {held[lane_id()], held[lane_id() + kWarp], held[lane_id() + 2 * kWarp]};
         __syncwarp();
-#pragma unroll
-        for (int k = 0; k < 3; ++k) {
-            if (unsigned(own + k * kWarp) < unsigned(count))
-                __stcs(target + k * kWarp, turned[k]);
-        }
+        return turned;
     }
 };
 
-// A warp writes `slot_at(0..count)` from slot `first` on. Slots past the last are dropped.
-template <typename T, typename SlotAt>
+// Outputs are not read again soon.
+template <typename U>
+__device__ inline void store_if(bool stores, U* target, U value) {
+    if (stores)
+        __stcs(target, value);
+}
+
+// `kWarps` warps, of which this is number `rank`, write `slot_at(0..count)` from slot `first` on.
+// Slots past the last are dropped. Without `kHasShifts` all shifts are zero.
+template <int kWarps = 1, bool kHasShifts = true, typename T, typename SlotAt>
 __device__ inline void store_run(const Output& output, Turntable<T>& turntable, int64_t first,
-                                 int count, SlotAt slot_at) {
+                                 int count, SlotAt slot_at, int rank = 0) {
+    constexpr int kStride = kWarps * kWarp;
     count = max(min(int64_t{count}, output.slots - first), int64_t{0});
-    const int lane = lane_id(), lead = count != 0 ? int(first) & (kStoreAlignment - 1) : 0;
+    const int lane = lane_id();
+    const int lead = (count != 0 ? int(first) & (kStoreAlignment - 1) : 0) - rank * kWarp;
     // Slots fit 32 bits, by the limit on pairs.
-    const unsigned base = first - lead;
-    T* deltas = static_cast<T*>(output.deltas) + (3 * int64_t{base} + lane);
-    int* shifts = output.shifts + (3 * int64_t{base} + lane);
-    unsigned at = base + lane;
+    unsigned at = first - lead + lane;
+    int64_t value = 3 * int64_t{at} - 2 * lane;
 #pragma unroll 1
-    for (int own = lane - lead; own < count + lane; own += kWarp, at += kWarp) {
+    for (int own = lane - lead; own < count + lane;
+         own += kStride, at += kStride, value += 3 * kStride) {
         const bool active = unsigned(own) < unsigned(count);
         const Slot<T> slot = slot_at(active ? own : 0);
-        if (active && output.index64) {
-            __stcs(static_cast<long long*>(output.pairs) + at, (long long)unsigned(slot.i));
-            __stcs(static_cast<long long*>(output.seconds) + at, (long long)unsigned(slot.j));
+        const auto store = [&, number = 3 * own - 2 * lane](auto* values, auto turned) {
+            store_if(unsigned(number) < 3u * count, values + value, turned.x);
+            store_if(unsigned(number + kWarp) < 3u * count, values + value + kWarp, turned.y);
+            store_if(unsigned(number + 2 * kWarp) < 3u * count, values + value + 2 * kWarp, turned.z);
+        };
+        if (output.index64) {
+            store_if(active, static_cast<long long*>(output.pairs) + at, (long long)unsigned(slot.i));
+            store_if(active, static_cast<long long*>(output.seconds) + at, (long long)unsigned(slot.j));
+        } else {
+            store_if(active, static_cast<int*>(output.pairs) + at, slot.i);
+            store_if(active, static_cast<int*>(output.seconds) + at, slot.j);
         }
-        if (active && !output.index64)
-            __stcs(static_cast<int*>(output.pairs) + at, slot.i),
-                __stcs(static_cast<int*>(output.seconds) + at, slot.j);
-        if (active)
-            __stcs(static_cast<T*>(output.distances) + at, slot.distance);
-        turntable.store(deltas, 3 * own - 2 * lane, 3 * count, slot.delta);
+        store_if(active, static_cast<T*>(output.distances) + at, slot.distance);
+        store(static_cast<T*>(output.deltas), turntable.turn(slot.delta));
         if (output.shifts)
-            turntable.store(shifts, 3 * own - 2 * lane, 3 * count, unpack_shift(slot.shift));
-        deltas += 3 * kWarp, shifts += 3 * kWarp;
+            store(output.shifts, kHasShifts ? turntable.turn(unpack_shift(slot.shift)) : Vec<int>{});
     }
 }
 
@@ -107,9 +120,12 @@ __device__ inline void fill_slots(const Search& search, Turntable<T>& turntable,
     const int64_t own = grid_threads() - kWarp - (grid_thread() - lane_id());
     for (int64_t at = first / kWarp * kWarp + own; at < end; at += grid_threads()) {
         const int64_t start = max(at, first);
-        store_run(search.output, turntable, start, min(at + kWarp, end) - start, [&](int k) {
-            return Slot<T>::filler(unsigned(start + k) % unsigned(search.input.atoms), length,
-                                   aside);
+        store_run<1, false>(search.output, turntable, start, min(at + kWarp, end) - start, [&](int k) {
+            const unsigned number = start + k;
+            Slot<T> slot = Slot<T>::filler(number % search.input.atoms, length, aside);
+            if (search.input.queries)
+                slot.i = number % search.input.query_count;
+            return slot;
         });
     }
 }
@@ -124,7 +140,7 @@ __device__ inline void fill_rest(const Search& search, Turntable<T>& turntable, 
                   failed ? NAN : search.input.cutoff, failed ? NAN : 0);
     if (output.rows && !matrix && grid_thread() == 0)
         output.rows[0] = 0;
-    for (unsigned atom = grid_thread(); failed && output.rows && atom < search.input.atoms;
+    for (unsigned atom = grid_thread(); failed && output.rows && atom < row_count(search.input);
          atom += grid_threads())
         output.rows[atom + !matrix] = matrix ? output.width : output.slots;
 }
@@ -133,8 +149,8 @@ __device__ inline void fill_rest(const Search& search, Turntable<T>& turntable, 
 template <typename T>
 __device__ inline void finish_unordered(const Search& search, Turntable<T>& turntable,
                                         Report report) {
-    if (report.fault == 0 && search.input.options.self_pairs)
-        fill_slots<T>(search, turntable, 0, search.input.atoms, 0, 0);
+    if (report.fault == 0)
+        fill_slots<T>(search, turntable, 0, own_pairs(search.input), 0, 0);
     fill_rest(search, turntable, report);
 }
 
@@ -148,7 +164,7 @@ __device__ inline void pad_matrix_rows(const Search& search, Turntable<T>& turnt
          rest != 0; rest &= rest - 1) {
         const int atom = from_lane(own_atom, __ffs(rest) - 1),
                   pairs = from_lane(own_pairs, __ffs(rest) - 1);
-        store_run(search.output, turntable, int64_t{atom} * width + pairs, width - pairs,
+        store_run<1, false>(search.output, turntable, int64_t{atom} * width + pairs, width - pairs,
                   [&](int) { return Slot<T>::filler(atom, search.input.cutoff, 0); });
     }
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/core/tuning.cuh"
-#include "cuda/geometry/filter.cuh"
+#include "cuda/geometry/pair.cuh"
 
 namespace tchn {
 
@@ -64,9 +64,9 @@ struct Table {
     int chunk_bits; // of x that are not hashed
     bool is_hashed;
 
-    __device__ Table(const Input& input, const Grid& grid, Range system)
+    __device__ Table(const Grid& grid, Range system)
         : system(system), is_hashed(grid.bin_count > system.count) {
-        const unsigned room = is_hashed || input.keeps_bins ? 0 : system.count / kFineOccupancy;
+        const unsigned room = is_hashed ? 0 : system.count / kFineOccupancy;
         fine = room / 4 >= grid.bin_count ? 2 : room / 2 >= grid.bin_count;
         bins = {grid.bins[0] << fine, grid.bins[1], grid.bins[2]};
         reach = {grid.reach[0] << fine, grid.reach[1], grid.reach[2]};
@@ -98,9 +98,13 @@ struct Table {
     }
 
     // Tells apart the chunks of one shell. Others that share an entry are too far away to matter.
-    __device__ float tag(Bin bin) const {
-        return is_hashed ? 2 * ((bin.x >> chunk_bits & 3) | (bin.y & 3) << 2 | (bin.z & 3) << 4)
-                         : 0;
+    __device__ uint8_t tag(Bin bin) const {
+        return is_hashed ? (bin.x >> chunk_bits & 3) | (bin.y & 3) << 2 | (bin.z & 3) << 4 : 0;
+    }
+
+    // Whether two bins can be the homes of one group, if they are close enough along x.
+    __device__ bool share_line(Bin one, Bin two) const {
+        return one.y == two.y && one.z == two.z && (!is_hashed || (one.x ^ two.x) >> chunk_bits == 0);
     }
 };
 
@@ -136,16 +140,7 @@ struct Strip {
         left -= bins;
     }
 
-    // Moves a centre by the opposite of the piece's image, which is returned, and gives it the
-    // piece's tag. `error` grows by the rounding of that.
-    __device__ Shift aim(const Grid& grid, const Table& table, Mark& centre, float& error) const {
-        centre.w = table.tag(bin);
-        if ((laps.x | laps.y | laps.z) == 0)
-            return 0;
-        const Vec<float> n = laps.as<float>();
-        const Vec<float> offset = grid.step[0] * n.x + grid.step[1] * n.y + grid.step[2] * n.z;
-        centre.x -= offset.x, centre.y -= offset.y, centre.z -= offset.z;
-        error += 3 * grid.lap_error * (fabsf(n.x) + fabsf(n.y) + fabsf(n.z));
+    __device__ Shift image(const Grid& grid) const {
         return laps.x * grid.image[0] + laps.y * grid.image[1] + laps.z * grid.image[2];
     }
 

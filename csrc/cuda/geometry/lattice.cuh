@@ -4,6 +4,7 @@
 
 #include "abi/kernels.h"
 #include "cuda/core/vector.cuh"
+#include "cuda/core/warp.cuh"
 
 namespace tchn {
 
@@ -18,37 +19,52 @@ constexpr double kSingularVolume = 1e-14;
 constexpr int kMaxReductionRounds = 64;
 constexpr FaultKind kSound = {};
 
-// The images that a direct search tries for each pair of atoms. They are counted in the cell as
-// given, so that they come in the sorted order.
-struct alignas(16) ImageBox {
+// Where a direct search looks for images. They are counted in the cell as given, so that they come
+// in the sorted order.
+struct ImageBox {
     Vec<float> step[3]; // the cell's rows in cutoffs, with unit rows for open axes
-    float error;        // bounds the filter's rounding, in cutoffs
     int size[3];        // 0 for an open axis
-    unsigned count;     // ~0 for too many
+    float error;        // bounds the filter's rounding, in cutoffs
+    unsigned count;     // for a pair of atoms; ~0 for too many
     Row to_fraction[3];
 };
-// Along one axis, so that a lap fits five bits.
-constexpr int kMostBoxImages = 25;
+constexpr int kMostBoxImages = 25; // along one axis
+
+// What the tree's search needs to bound its radius.
+struct Spacing {
+    Row per_height; // of the reduced cell; 0 for an open axis
+    double least[2], mean; // of those heights
+    double wrap_error;
+};
+
+// With `max_neighbors` the cutoff says nothing of the radius that is needed.
+__host__ __device__ inline bool wants_nearest(const Input& input) {
+    return input.options.max_neighbors != INT32_MAX;
+}
+
+__host__ __device__ inline bool uses_tree(const Input& input) {
+    return wants_nearest(input) || input.queries;
+}
 
 struct alignas(16) Grid {
     Row cell[3];        // as given, with non-periodic rows zeroed
     Row to_grid[3];     // position -> fraction of the reduced cell, or bins along an open axis
     Row unimodular[3];  // reduced cell = unimodular @ cell
     Shift image[3];     // the rows of `unimodular`, packed
-    double leeway[3];   // how many bins an atom may stray from a kept bin
-    Vec<float> step[3]; // the reduced cell, in cutoffs
-    float lap_error;    // bounds float32's rounding of one lap, in cutoffs
-    float wrap_error;   // the same for float64's rounding of any wrap
+    float wrap_error;   // bounds float64's rounding of any wrap, in cutoffs
     int bins[3];        // 0 for an open axis
     int reach[3];
     unsigned bin_count; // in all; ~0 for too many to count
     bool periodic[3];
     FaultKind fault;
-    ImageBox box;
+    union {
+        ImageBox box;
+        Spacing spacing;
+    };
 };
 
 // Keeps float32 squares finite. Long before that, the error sends every pair to the exact test.
-__device__ inline float mark_coordinate(float value) {
+__device__ inline float bounded(float value) {
     return fminf(fmaxf(value, -1e9f), 1e9f);
 }
 
@@ -100,7 +116,7 @@ struct Basis {
                          cc = dot(rows[c], rows[c]);
             const double ab = dot(rows[a], rows[b]), ac = dot(rows[a], rows[c]),
                          bc = dot(rows[b], rows[c]);
-            plain &= aa > 1e-20 & aa < 1e20 & fabs(bc) <= 0.51 * bb & fabs(bc) <= 0.51 * cc &
+            plain &= aa > 1e-60 & aa < 1e20 & fabs(bc) <= 0.51 * bb & fabs(bc) <= 0.51 * cc &
                      fabs(ab * cc - ac * bc) <= 0.51 * (bb * cc - bc * bc) &
                      fabs(ac * bb - ab * bc) <= 0.51 * (bb * cc - bc * bc);
         }
@@ -196,47 +212,48 @@ __device__ inline FaultKind make_reduced(Basis& basis, bool invalid) {
     return kSound;
 }
 
-// Rows in cutoffs, as float32 that stays finite. Returns the rounding of one step along them.
-__device__ inline float store_steps(const Row (&rows)[3], double scale, Vec<float> (&steps)[3]) {
-    Vec<float> extent = {0, 0, 0};
-#pragma unroll
-    for (int a = 0; a < 3; ++a) {
-        const Vec<float> step = (rows[a] * scale).as<float>();
-        steps[a] = {mark_coordinate(step.x), mark_coordinate(step.y), mark_coordinate(step.z)};
-        extent = extent + absolute(steps[a]);
-    }
-    return max_abs(extent) * 0x1p-22f;
-}
-
-// What the float32 filter needs to know of a complete basis.
-__device__ inline void measure(const Input& input, const Basis& basis, Grid& grid) {
-    const Row largest = {max_abs(grid.cell[0]), max_abs(grid.cell[1]), max_abs(grid.cell[2])};
-    grid.wrap_error = mark_coordinate(max_abs(largest) * input.per_cutoff) * 0x1p-29f;
-    grid.lap_error = store_steps(basis.rows, input.bin_width * input.per_cutoff, grid.step);
-}
-
 __device__ inline void lay_image_box(const Input& input, Basis basis, Grid& grid) {
-    ImageBox& box = grid.box;
 #pragma unroll
     for (int a = 0; a < 3; ++a)
         basis.rows[a] = grid.periodic[a] ? grid.cell[a] * input.per_cutoff : basis.rows[a];
+    ImageBox& box = grid.box;
     int widest = 3;
     box.count = 1;
+    Vec<float> extent = {};
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
         const Row dual = basis.dual(a);
-        const float span = float(kBinWidth) * sqrtf(float(dot(dual, dual)));
+        const Vec<float> step = basis.rows[a].as<float>();
+        box.step[a] = {bounded(step.x), bounded(step.y), bounded(step.z)};
+        extent = extent + absolute(box.step[a]);
         box.to_fraction[a] = dual * input.per_cutoff;
+        const float span = (float(kBinWidth) + 2 * grid.wrap_error) * sqrtf(float(dot(dual, dual)));
         box.size[a] = grid.periodic[a] ? int(fminf(2 * span, kMostBoxImages)) + 1 : 0;
         box.count *= max(box.size[a], 1), widest = max(widest, box.size[a]);
     }
     box.count = widest > kMostBoxImages ? ~0u : box.count;
-    box.error = store_steps(basis.rows, 1, box.step) * (2 + 4 * widest) + grid.wrap_error;
+    box.error = max_abs(extent) * 0x1p-22f * (2 + 4 * widest) + grid.wrap_error;
+}
+
+__device__ inline void lay_spacing(double largest, int rank, Grid& grid) {
+    double per_height[3], product = 1;
+#pragma unroll
+    for (int a = 0; a < 3; ++a) {
+        per_height[a] = grid.periodic[a] ? sqrt(dot(grid.to_grid[a], grid.to_grid[a])) : 0;
+        product *= grid.periodic[a] ? per_height[a] : 1;
+    }
+    const auto [x, y, z] = per_height;
+    const double middle = fmax(fmin(x, y), fmin(fmax(x, y), z));
+    const double mean = rank == 3 ? cbrt(product) : rank == 2 ? sqrt(product) : product;
+    grid.spacing = {{x, y, z},
+                    {1 / fmax(x, fmax(y, z)), 1 / middle},
+                    rank == 0 ? INFINITY : 1 / mean,
+                    largest * 0x1p-29};
 }
 
 // Fills in a grid whose `cell` and `periodic` are set.
 __device__ inline FaultKind lay_grid(const Input& input, bool may_be_direct, Grid& grid) {
-    const double per_width = input.per_bin_width;
+    const double per_width = input.per_cutoff;
     Basis basis;
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
@@ -246,7 +263,7 @@ __device__ inline FaultKind lay_grid(const Input& input, bool may_be_direct, Gri
     }
     if (basis.rank() == 0) {
         basis.complete();
-    } else if (!basis.is_plainly_reduced()) {
+    } else if (rarely(!basis.is_plainly_reduced())) {
         bool invalid = false;
 #pragma unroll
         for (int a = 0; a < 3; ++a) {
@@ -269,7 +286,7 @@ __device__ inline FaultKind lay_grid(const Input& input, bool may_be_direct, Gri
             const double narrow = fmax(height * (1 / kBinWidth), 1.0);
             grid.bins[a] =
                 fmin(fmax(fmin(narrow, double(kMaxNarrowBins)), narrow / 2), double(most));
-            reach = grid.bins[a] > 1 ? 1 : ceil(bin_fraction);
+            reach = grid.bins[a] > 1 || wants_nearest(input) ? 1 : ceil(bin_fraction);
         }
         grid.reach[a] = fmin(reach, 2 * MAX_IMAGE_SHIFT);
         bin_count *= grid.periodic[a] ? grid.bins[a] : 0x1p32;
@@ -287,7 +304,11 @@ __device__ inline FaultKind lay_grid(const Input& input, bool may_be_direct, Gri
     for (int a = 0; a < 3; ++a)
         grid.image[a] = pack_shift(basis.steps[a].as<int>());
     grid.bin_count = fmin(bin_count, double(~0u));
-    measure(input, basis, grid);
+    const double largest =
+        max_abs(Row{max_abs(grid.cell[0]), max_abs(grid.cell[1]), max_abs(grid.cell[2])});
+    grid.wrap_error = bounded(largest * input.per_cutoff) * 0x1p-29f;
+    if (rarely(uses_tree(input)))
+        lay_spacing(largest, basis.rank(), grid);
     if (may_be_direct)
         lay_image_box(input, basis, grid);
     return kSound;

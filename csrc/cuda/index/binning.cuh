@@ -8,19 +8,6 @@ namespace tchn {
 // More atoms than this in one bin are past the limit on pairs, so their order no longer matters.
 constexpr unsigned kMostOrdered = 1 << 19;
 
-template <typename T>
-__device__ inline void settle(const Input& input, const Workspace<T>& work, const Grid& grid,
-                              const Table& table, unsigned at, Point<T> point, const Place& place) {
-    const Row wrapped =
-        place.wrapped(grid, point.position.template as<double>()) * input.per_cutoff;
-    if (const Shift wrap = place.packed_wrap())
-        work.wraps[point.atom] = wrap, point.atom |= kWrapped;
-    work.sites[at] = point;
-    work.homes[at] = place.bin;
-    work.marks[at] = {mark_coordinate(wrapped.x), mark_coordinate(wrapped.y),
-                      mark_coordinate(wrapped.z), table.tag(place.bin)};
-}
-
 // Each thread takes this many atoms at a time, so that it waits for them together.
 constexpr int kAtomsAtOnce = 4;
 
@@ -39,15 +26,16 @@ __device__ inline void claim_entries(const Input& input, const Workspace<T>& wor
              ++k, atom += grid_threads()) {
             const Extent extent = work.extent_at(input, atom);
             const Grid& grid = work.grid_at(input, atom);
-            const Table table(input, grid, extent.atoms());
+            const Table table(grid, extent.atoms());
             Place place;
-            claims[k] = {~0u, 0};
-            if (extent.is_binned &&
+            // An inactive atom takes the entry that has its number, so that those spread out.
+            claims[k] = {extent.is_binned && !is_active(input, atom) ? atom : ~0u, 0};
+            if (extent.is_binned && is_active(input, atom) &&
                 place_atom(input, grid, work.counters->tally.gravest, atom,
-                           positions[k].template as<double>(), table.fine, place)) {
+                           positions[k].template as<double>(), table.fine, place))
                 claims[k].entry = table.entry(place.bin);
+            if (claims[k].entry != ~0u)
                 claims[k].rank = atomicAdd(work.table + claims[k].entry, 1);
-            }
         }
 #pragma unroll
         for (unsigned k = 0, atom = first; k < kAtomsAtOnce && atom < input.atoms;
@@ -91,15 +79,17 @@ __device__ inline void settle_members(const Input& input, const Workspace<T>& wo
     };
     Point<T> next = member(grid_thread());
     for (unsigned arrival = grid_thread(); arrival < input.atoms; arrival += grid_threads()) {
-        const Point<T> point = next;
+        Point<T> point = next;
         next = member(arrival + grid_threads());
         const Extent extent = work.extent_at(input, arrival);
         if (!extent.is_binned)
             continue;
         const Grid& grid = work.grid_at(input, arrival);
-        const Table table(input, grid, extent.atoms());
-        const Place place = locate(grid, point.position.template as<double>(), table.fine);
-        const unsigned* start = work.starts + table.entry(place.bin);
+        const Table table(grid, extent.atoms());
+        const bool active = is_active(input, point.atom);
+        const Place place =
+            active ? locate(grid, point.position.template as<double>(), table.fine) : Place{};
+        const unsigned* start = work.starts + (active ? table.entry(place.bin) : point.atom);
         unsigned at = arrival;
         if (orders && start[1] - start[0] <= kMostOrdered) {
             at = start[0];
@@ -107,7 +97,8 @@ __device__ inline void settle_members(const Input& input, const Workspace<T>& wo
             for (unsigned other = start[0], end = start[1]; other < end; ++other)
                 at += work.members[other] < point.atom;
         }
-        settle(input, work, grid, table, at, point, place);
+        work.sites[at] = work.site_of(point, place.packed_wrap(), active);
+        work.homes[at] = place.bin, work.tags[at] = table.tag(place.bin);
     }
 }
 

@@ -5,11 +5,11 @@
 
 namespace tchn {
 
-__device__ inline bool has_valid_batch(const Input& input, int atom) {
-    const int64_t system = system_of(input, atom);
-    const bool bounded = input.cell_per_system || input.pbc_per_system;
-    return system >= 0 && !(bounded && system >= input.grids) &&
-           (atom == 0 || system >= system_of(input, atom - 1));
+// For the atoms' batch or the queries'.
+__device__ inline bool has_valid_batch(const Input& input, const int64_t* batch, int at) {
+    const int64_t system = system_of(batch, at);
+    return system >= 0 && !(has_own_grids(input) && system >= input.grids) &&
+           (at == 0 || system >= system_of(batch, at - 1));
 }
 
 // Returns false, having reported why, for an atom that cannot be placed. Its batch index is valid.
@@ -26,22 +26,30 @@ __device__ inline bool place_atom(const Input& input, const Grid& grid, Gravest&
 }
 
 // The whole grid takes part.
-__device__ inline void check_types(const Input& input, Gravest& gravest) {
+__device__ inline void check_selection(const Input& input, Gravest& gravest) {
+    const Addresses& tensors = input.tensors;
     const int thread = grid_thread(), threads = grid_threads();
-    if (!input.tensors.types)
-        return;
-    const int count = input.type_count;
+    const int count = tensors.types ? input.type_count : 0;
     for (int entry = thread; entry < count * count; entry += threads) {
         const int row = entry / count, column = entry % count;
-        const double cutoff = input.tensors.type_cutoffs[entry];
-        if (!(cutoff >= 0 && cutoff <= input.max_type_cutoff &&
-              cutoff == input.tensors.type_cutoffs[column * count + row])) {
+        const double cutoff = tensors.type_cutoffs[entry];
+        if (!(cutoff >= 0 && cutoff <= input.max_type_cutoff) ||
+            (input.symmetric_types && cutoff != tensors.type_cutoffs[column * count + row]))
             gravest.report(FaultKind::InvalidTypeCutoffs, row << 16 | column);
-        }
     }
-    for (int atom = thread; atom < input.atoms; atom += threads) {
-        if (uint64_t(input.tensors.types[atom]) >= count)
+    for (int atom = thread; (tensors.types || tensors.radii) && atom < input.atoms;
+         atom += threads) {
+        if (!is_active(input, atom))
+            continue;
+        if (tensors.types && uint64_t(tensors.types[atom]) >= count)
             gravest.report(FaultKind::InvalidType, atom);
+        if (tensors.radii && !(tensors.radii[atom] >= 0 && isfinite(tensors.radii[atom])))
+            gravest.report(FaultKind::InvalidRadius, atom);
+    }
+    for (int number = thread; number < input.exclusion_count; number += threads) {
+        if (uint64_t(tensors.exclusions[number]) >= input.atoms ||
+            uint64_t(tensors.exclusions[input.exclusion_count + number]) >= input.atoms)
+            gravest.report(FaultKind::InvalidExclusion, number);
     }
 }
 

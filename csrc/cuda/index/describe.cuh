@@ -1,7 +1,6 @@
 // The binning itself, for users who walk it in a kernel of their own.
 #pragma once
 
-#include "cuda/emit/outcome.cuh"
 #include "cuda/index/systems.cuh"
 
 namespace tchn {
@@ -31,7 +30,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     for (int atom = grid_thread(); atom < input.atoms; atom += grid_threads()) {
         const Row position = load_row<T>(input.tensors.positions, atom).template as<double>();
         Place place;
-        if (!has_valid_batch(input, atom)) {
+        if (!has_valid_batch(input, input.tensors.batch, atom)) {
             tally.gravest.report(FaultKind::InvalidBatch, atom);
         } else if (place_atom(input, work.grid_at(input, atom), tally.gravest, atom, position, 0,
                               place)) {

@@ -1,7 +1,7 @@
 // The first step of every search: each system's atoms and grid, and all that a small system needs.
 #pragma once
 
-#include "cuda/core/launch.cuh"
+#include "cuda/emit/outcome.cuh"
 #include "cuda/index/checks.cuh"
 
 namespace tchn {
@@ -42,17 +42,17 @@ __device__ inline Range system_of_lane(const Input& input, int first_atom) {
 // Each block lays the grids that its own segment needs, so a grid may be stored twice, alike.
 template <typename T>
 __device__ inline void lay_grids(const Input& input, const Workspace<T>& work, Segment own) {
-    const bool shared = !input.cell_per_system && !input.pbc_per_system;
+    const bool shared = !has_own_grids(input);
     for (int atom = own.begin + threadIdx.x;
          atom < (shared ? min(own.begin + 1, own.end) : own.end); atom += kBlockThreads) {
         const int64_t system = grid_index(input, atom);
         if (uint64_t(system) < input.grids &&
-            (atom == own.begin || system != system_of(input, atom - 1)))
+            (atom == own.begin || system != system_of(input.tensors.batch, atom - 1)))
             work.grids[system] = make_grid(input, system, work.extents && work.direct_atoms != 0);
     }
 }
 
-// An atom of a direct system with a lattice gets its wrap, and its fractions as a mark.
+// An atom of a direct system with a lattice gets its wrap and its fractions.
 template <typename T>
 __device__ inline void place_direct(const Workspace<T>& work, const Grid& grid, int atom,
                                     Row position, const Place& place) {
@@ -64,8 +64,7 @@ __device__ inline void place_direct(const Workspace<T>& work, const Grid& grid, 
         fractions[a] -= more[a] = grid.periodic[a] ? floor(fractions[a]) : 0;
     }
     work.wraps[atom] = pack_shift((place.wrap + Row{more[0], more[1], more[2]}).as<int>());
-    work.marks[atom] = {mark_coordinate(fractions[0]), mark_coordinate(fractions[1]),
-                        mark_coordinate(fractions[2]), 0};
+    work.fractions[atom] = {bounded(fractions[0]), bounded(fractions[1]), bounded(fractions[2]), 0};
 }
 
 // Checks every atom, and decides which systems are binned.
@@ -85,59 +84,85 @@ __device__ inline void place_systems(const Input& input, const Workspace<T>& wor
     for (int atom = own.begin + threadIdx.x; atom < own.end; atom += kBlockThreads) {
         const Row position = load_row<T>(input.tensors.positions, atom).template as<double>();
         Extent extent = work.extents[atom];
-        Place place;
-        if (!has_valid_batch(input, atom)) {
+        if (!has_valid_batch(input, input.tensors.batch, atom)) {
             note.report(FaultKind::InvalidBatch, atom);
         } else if (!may_have_lattice(input)) {
-            if (!is_finite(position))
+            if (is_active(input, atom) && !is_finite(position))
                 note.report(FaultKind::NonFinitePosition, atom);
-        } else if (const Grid& grid = work.grid_at(input, atom);
-                   place_atom(input, grid, note, atom, position, 0, place) && !extent.is_binned) {
-            extent.is_binned = Count{extent.count} * grid.box.count > kDirectCandidates;
-            extent.is_binned ? void(work.extents[atom] = extent)
-                             : place_direct(work, grid, atom, position, place);
+        } else {
+            const Grid& grid = work.grid_at(input, atom);
+            if (!extent.is_binned && Count{extent.count} * grid.box.count > kDirectCandidates)
+                extent.is_binned = true, work.extents[atom] = extent;
+            Place place;
+            if (is_active(input, atom) && place_atom(input, grid, note, atom, position, 0, place) &&
+                !extent.is_binned)
+                place_direct(work, grid, atom, position, place);
+            if (!is_active(input, atom) && !extent.is_binned)
+                work.fractions[atom] = {}, work.wraps[atom] = 0;
         }
         if (extent.is_binned)
             note.report(kSomeAreBinned);
         // An atom that is not binned fills its own entry, so that every system keeps its range.
-        work.table[atom] = !extent.is_binned;
-        if (work.kept_batch)
-            work.kept_batch[atom] = system_of(input, atom);
+        if (work.table)
+            work.table[atom] = !extent.is_binned;
     }
+}
+
+// The whole grid takes part.
+template <typename U>
+__device__ inline void clear(U* values, unsigned count) {
+    for (unsigned at = grid_thread(); values && at < count; at += grid_threads())
+        values[at] = 0;
+}
+
+// Leaves a box around the block's atoms, for the curve.
+template <typename T>
+__device__ inline void note_bounds(const Input& input, const Workspace<T>& work, Segment own) {
+    __shared__ Bounds<float> of_warps[kBlockWarps];
+    Bounds<float> bounds = Bounds<float>::empty();
+    for (unsigned atom = own.begin + threadIdx.x; atom < own.end; atom += kBlockThreads) {
+        const Vec<float> at = load_row<T>(input.tensors.positions, atom).template as<float>();
+        if (is_active(input, atom))
+            bounds.widen({at, at});
+    }
+    bounds.join_warp();
+    if (lane_id() == 0)
+        of_warps[threadIdx.x / kWarp] = bounds;
+    __syncthreads();
+    if (threadIdx.x != 0)
+        return;
+    for (const Bounds<float>& of_warp : of_warps)
+        bounds.widen(of_warp);
+    work.counters->bounds[blockIdx.x] = bounds;
 }
 
 // The first kernel. Laying a grid takes many registers, so the later ones have none of that code.
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads)
-    prepare(const __grid_constant__ Input input, const __grid_constant__ Workspace<T> work) {
+    prepare(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
     __shared__ Gravest note;
-    await_previous_kernel();
-    admit_next_kernel();
+    const Input& input = search.input;
+    if (!begins(search))
+        return;
     Counters& counters = *work.counters;
-    const bool kept = input.keeps_bins && counters.bins_hold;
     if (threadIdx.x == 0)
-        note.fault = kept || !work.extents ? kSomeAreBinned : kNoFault;
+        note.fault = work.extents ? kNoFault : kSomeAreBinned;
     __syncthreads();
-    if (grid_thread() == kWarp) {
+    if (grid_thread() == kWarp)
         counters.tally = Tally::empty();
-        if (input.keeps_bins && !kept)
-            ++counters.rebuilds;
-    }
-    for (unsigned word = grid_thread(); word < sizeof(counters.zeroed) / sizeof(Count);
-         word += grid_threads())
-        reinterpret_cast<Count*>(&counters.zeroed)[word] = 0;
-    check_types(input, note);
     const Segment own(input.atoms);
-    if (!kept && (work.extents ? may_have_lattice(input) || input.atoms > work.direct_atoms
-                               : blockIdx.x == 0))
+    if (work.extents ? may_have_lattice(input) || input.atoms > work.direct_atoms : blockIdx.x == 0)
         lay_grids(input, work, own);
-    if (!kept && work.extents) {
-        place_systems(input, work, own, note);
-    } else if (!kept) {
-        // The atoms of one large system are checked as they are binned.
-        for (unsigned entry = own.begin + threadIdx.x; entry < own.end; entry += kBlockThreads)
-            work.table[entry] = 0;
+    clear(reinterpret_cast<Count*>(&counters.zeroed), sizeof(counters.zeroed) / sizeof(Count));
+    if (rarely(input.per_pair)) {
+        clear(work.exclusions.entries, Exclusions::size(input));
+        clear(work.exclusions.spans, input.atoms);
+        check_selection(input, note);
     }
+    if (rarely(uses_tree(input)))
+        note_bounds(input, work, own);
+    // The atoms of one large system are checked as they are indexed.
+    work.extents ? place_systems(input, work, own, note) : clear(work.table, input.atoms);
     __syncthreads();
     if (threadIdx.x == 0)
         counters.notes[blockIdx.x] = note.fault;
@@ -158,6 +183,14 @@ __device__ inline Count read_notes(const Workspace<T>& work) {
     if (grid_thread() == 0 && gravest.fault != kNoFault)
         work.counters->tally.gravest.report(gravest.fault);
     return min(gravest.fault, some_are_binned ? kSomeAreBinned : kNoFault);
+}
+
+// The whole grid takes part. `note` is what `read_notes` gave.
+template <typename T>
+__device__ inline void hash_exclusions(const Input& input, const Workspace<T>& work, Count note) {
+    for (unsigned number = grid_thread(); rarely(number < input.exclusion_count) && note >= kSomeAreBinned;
+         number += grid_threads())
+        work.exclusions.insert(input, number);
 }
 
 } // namespace tchn

@@ -1,26 +1,28 @@
 // A search's scratch memory.
 //
-// A system's atoms keep their own range in every array. If the system is binned, an index into
-// `sites`, `marks` and `homes` is a place in bin order; otherwise it is the atom.
+// A system's atoms keep their own range in every array. An index into `sites` and `homes` is a
+// place: an atom's number in the order of the bins, or of the tree.
 #pragma once
 
 #include <algorithm>
 
 #include "cuda/core/tally.cuh"
+#include "cuda/emit/store.cuh"
 #include "cuda/geometry/bins.cuh"
+#include "cuda/geometry/curve.cuh"
 
 namespace tchn {
 
 struct Counters {
-    int64_t rebuilds; // first, where the host reads it
-    bool bins_hold;   // kept bins still serve
     Tally tally;
     // The first kernel's blocks cannot count on zeroed memory, so each leaves a note of its own.
     Count notes[kMaxPreparingBlocks];
+    Bounds<float> bounds[kMaxPreparingBlocks];
 
     struct Zeroed {
         Count found, examined; // rough running totals, which only stop a hopeless count
-        Count reserved;        // slots, by a list that need not be repeatable
+        Count reserved;        // pairs, by a list that need not be repeatable
+        Count largest_radius;  // as its bits, for the tree
         unsigned tiles_counted, tiles_written;
         unsigned deferred_rows, long_chunks, longest_chunks, any_binned;
         BlockSums<unsigned> atoms;
@@ -59,16 +61,24 @@ __host__ __device__ inline bool may_have_lattice(const Input& input) {
     return input.tensors.pbc || input.host_pbc[0] || input.host_pbc[1] || input.host_pbc[2];
 }
 
-__host__ __device__ inline bool wants_nearest(const Input& input) {
-    return input.options.max_neighbors != INT32_MAX;
+__device__ inline bool has_own_grids(const Input& input) {
+    return input.cell_per_system || input.pbc_per_system;
 }
 
-__device__ inline int64_t system_of(const Input& input, int atom) {
-    return input.tensors.batch ? input.tensors.batch[atom] : 0;
+__device__ inline int64_t system_of(const int64_t* batch, int at) {
+    return batch ? batch[at] : 0;
 }
 
 __device__ inline int64_t grid_index(const Input& input, int atom) {
-    return input.cell_per_system || input.pbc_per_system ? system_of(input, atom) : 0;
+    return has_own_grids(input) ? system_of(input.tensors.batch, atom) : 0;
+}
+
+__device__ inline bool is_active(const Input& input, int atom) {
+    return !input.tensors.active || input.tensors.active[atom];
+}
+
+__device__ inline bool is_centre(const Input& input, int atom) {
+    return is_active(input, atom) && (!input.tensors.centers || input.tensors.centers[atom]);
 }
 
 template <typename T>
@@ -77,49 +87,68 @@ __device__ inline Point<T> point_of(const Input& input, int atom) {
 }
 
 template <typename T>
+__device__ inline Point<T> centre_of(const Input& input, int row) {
+    return {load_row<T>(input.queries ? input.queries : input.tensors.positions, row), row};
+}
+
+// A node of the tree has 32 atoms or nodes below it.
+constexpr int kLevelBits = 5, kTreeLevels = 5;
+static_assert(MAX_ATOMS >> kLevelBits * kTreeLevels < kWarp, "a warp can open the top level");
+
+template <typename T>
+struct alignas(16) Box : Bounds<T> {
+    int first_atom; // the lowest number in it
+};
+
+template <typename T>
 struct Workspace {
     Counters* counters;
     Grid* grids;
     Extent* extents; // atom -> its system; null for one large system
-    Mark* marks;
-    Shift* wraps; // by atom
+    Shift* wraps;    // by atom
     Point<T>* sites;
-    Bin* homes;
-    unsigned* starts;     // table entry -> its first place
-    unsigned* table;      // entry -> its atoms; once binned, the list of deferred rows
-    unsigned* members;    // place -> atom, as they arrived; once binned, atom -> its row's
-                          // first chunk, or its length before the nearest are picked
-    Claim* claims;        // by atom; once binned, this memory is `ends`
-    Count* ends;          // task -> its pairs; then, where they end within a block's segment
-    uint16_t* lane_pairs; // of each lane that shares a direct row
-    unsigned* part_pairs; // of each part of the deferred rows
-    int64_t* kept_batch;
-    int64_t bytes = 0;
+    Exclusions exclusions;
+    unsigned* members; // place -> atom, as they arrived; once binned, row -> its first chunk
+    Count* ends;       // row or tile -> its pairs; then, where they end within a block's segment
 
-    unsigned direct_atoms; // larger systems are binned
-    int lane_bits = 0;     // 2^lane_bits lanes share a direct row
-    unsigned tile_size = 1, parts = 1;
-    unsigned tasks; // rows, or the parts of the tiles of an unordered list
+    // Without the tree.
+    float4* fractions = nullptr; // of a direct system's atoms
+    uint16_t* lane_pairs = nullptr; // of each lane that shares a direct row
+    Bin* homes = nullptr;
+    uint8_t* tags = nullptr;        // of the homes
+    unsigned* starts = nullptr;     // table entry -> its first place
+    unsigned* table = nullptr;      // entry -> its atoms; once binned, the list of deferred rows
+    Claim* claims = nullptr;        // by atom, in the memory of `ends`
+    unsigned* part_pairs = nullptr; // of each part of the deferred rows
+
+    // With it, a site is where the curve has the atom, with its group for a number. The sort
+    // borrows the memory from `sites` to the end.
+    CurvePoint<T>* curve = nullptr;
+    Box<T>* boxes[kTreeLevels] = {};
+    Range* query_systems = nullptr;
+
+    int64_t bytes = 0;
+    unsigned direct_atoms; // larger systems are indexed
+    unsigned tile_size = 1, tiles = 0;
+    int lane_bits = 0; // 2^lane_bits lanes share a direct row
+    unsigned counts; // in `ends`
     unsigned preparing_blocks = 0;
-    unsigned segment = 0; // the tasks that one block sums
+    unsigned segment = 0; // the counts that one block sums
 
     // With a null `base`, this only measures.
-    Workspace(const Input& input, void* base) : tasks(input.atoms) {
+    Workspace(const Input& input, void* base) : counts(row_count(input)) {
         const Algorithm algorithm = input.options.algorithm;
-        const bool bins_all =
-            algorithm == Algorithm::CellList || input.keeps_bins || wants_nearest(input);
-        direct_atoms = bins_all                           ? 0
-                       : algorithm == Algorithm::AllPairs ? kMostDirectAtoms
-                       : input.atoms <= kDirectAtoms      ? kDirectAtoms
-                                                          : kDirectAtomsInBatch;
+        direct_atoms = algorithm == Algorithm::CellList || uses_tree(input) ? 0
+                       : algorithm == Algorithm::AllPairs                   ? kMostDirectAtoms
+                       : input.atoms <= kDirectAtoms                        ? kDirectAtoms
+                                                                            : kDirectAtomsInBatch;
         const int64_t atoms = input.format == Format::Bins ? 0 : input.atoms;
+        const int64_t rows = input.queries ? input.query_count : atoms;
         const bool has_extents = input.tensors.batch || atoms <= direct_atoms;
         while (may_have_lattice(input) && lane_bits < 3 && (2 * atoms << lane_bits) <= kUnevenLanes)
             ++lane_bits;
         while (lane_bits < 5 && (2 * atoms << lane_bits) <= kDirectLanes)
             ++lane_bits;
-        while (tile_size < kTileSize && atoms >= 2 * tile_size * kLeastTiles)
-            tile_size *= 2;
         const auto carve = [&](auto*& part, int64_t count) {
             const uintptr_t address = count != 0 ? reinterpret_cast<uintptr_t>(base) + bytes : 0;
             part = reinterpret_cast<std::remove_reference_t<decltype(part)>>(address);
@@ -128,19 +157,35 @@ struct Workspace {
         carve(counters, 1);
         carve(grids, input.grids);
         carve(extents, has_extents ? atoms : 0);
-        // Walks read up to two rounds past the end of a piece.
-        carve(marks, atoms + 2 * kWarp);
         carve(wraps, atoms);
-        carve(sites, atoms);
-        carve(homes, atoms);
-        carve(starts, atoms + 1);
-        carve(table, atoms);
-        carve(members, atoms);
-        carve(ends, atoms + kWarp);
-        carve(lane_pairs, has_extents ? atoms << lane_bits : 0);
-        carve(part_pairs, kDeferredParts);
-        carve(kept_batch, input.keeps_bins && input.tensors.batch ? atoms : 0);
+        carve(exclusions.entries, Exclusions::size(input));
+        carve(exclusions.spans, input.exclusion_count != 0 ? atoms : 0);
+        if (uses_tree(input)) {
+            carve(curve, atoms);
+            carve(query_systems, input.query_count);
+        } else {
+            carve(fractions, has_extents && may_have_lattice(input) ? atoms : 0);
+            carve(lane_pairs, has_extents ? atoms << lane_bits : 0);
+            carve(homes, atoms);
+            carve(tags, atoms);
+            carve(starts, atoms + 1);
+            carve(table, atoms);
+            carve(part_pairs, kDeferredParts);
+        }
+        const int64_t lent = bytes;
+        // The tree reads whole leaves.
+        carve(sites, (atoms + kWarp - 1) / kWarp * kWarp);
+        carve(members, rows);
+        carve(ends, rows);
         claims = reinterpret_cast<Claim*>(ends);
+        for (int level = 0; level < kTreeLevels && uses_tree(input); ++level)
+            carve(boxes[level], (atoms >> kLevelBits * (level + 1)) + 1);
+        if (uses_tree(input))
+            bytes = std::max(bytes, lent + curve_sort_bytes<T>(atoms));
+    }
+
+    __device__ Range tile(const Input& input, unsigned number) const {
+        return {number * tile_size, min(tile_size, row_count(input) - number * tile_size)};
     }
 
     __device__ Extent extent_at(const Input& input, unsigned place) const {
@@ -151,6 +196,18 @@ struct Workspace {
         return grids[grid_index(input, place)];
     }
 
+    __device__ const Grid& grid_of_row(const Input& input, int row) const {
+        const int64_t* batch = input.queries ? input.query_batch : input.tensors.batch;
+        return grids[has_own_grids(input) ? system_of(batch, row) : 0];
+    }
+
+    // Keeps the wrap. An inactive atom goes where nothing is near it.
+    __device__ Point<T> site_of(Point<T> point, Shift wrap, bool active) const {
+        if (wrap != 0)
+            wraps[point.atom] = wrap, point.atom |= kWrapped;
+        return active ? point : Point<T>{{NAN, NAN, NAN}, point.atom};
+    }
+
     __device__ Site<T> unwrap(Point<T> point) const {
         Site<T> site = {point, 0};
         if (point.atom & kWrapped)
@@ -158,7 +215,7 @@ struct Workspace {
         return site;
     }
 
-    __device__ Site<T> site(unsigned place) const { return unwrap(sites[place]); }
+    __device__ int atom_at(unsigned place) const { return sites[place].atom & ~kWrapped; }
 
     __device__ Range atoms_in(const Table& table, const Strip& strip) const {
         if (strip.bins == 0)

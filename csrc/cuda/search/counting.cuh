@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/emit/outcome.cuh"
+#include "cuda/emit/store.cuh"
 #include "cuda/index/workspace.cuh"
 
 namespace tchn {
@@ -16,6 +17,7 @@ struct Meter {
 
     const Input& input;
     Counters& counters;
+    bool reports = true;            // false for a walk that repeats a count
     unsigned own = 0, examined = 0; // this lane's, since the last look
     unsigned unreported = 0;
     Count task = 0;
@@ -32,14 +34,13 @@ struct Meter {
     __device__ void look() {
         const unsigned found = warp_sum(own);
         own = 0, task += found, unreported += found;
-        if (unreported >= kPairsPerReport || __any_sync(kAllLanes, examined >= kPairsPerReport))
+        if (reports &&
+            (unreported >= kPairsPerReport || __any_sync(kAllLanes, examined >= kPairsPerReport)))
             report();
     }
 
     __device__ void report() {
-        // The nearest are not yet chosen, so then these are only pairs examined.
-        const Count found = wants_nearest(input) ? 0 : unreported;
-        const Count looked_at = input.per_pair ? warp_sum(examined) : unreported - found;
+        const Count found = unreported, looked_at = warp_sum(examined);
         if (lane_id() == 0) {
             const bool too_many = atomicAdd(&counters.zeroed.found, found) > input.stop_count;
             stopped = too_many || atomicAdd(&counters.zeroed.examined, looked_at) > MAX_EXAMINED;
@@ -52,24 +53,15 @@ struct Meter {
     }
 };
 
-// What the sinks of a tile's walk share, if they count.
-struct Metered {
-    Meter meter;
-
-    __device__ bool is_stopped() const { return meter.stopped; }
-    __device__ unsigned& examined() { return meter.examined; }
-};
-
-// Set in a deferred row's count, and kept in its end.
-constexpr Count kDeferred = 1ull << 63;
-
-// Turns the block's own counts into ends.
+// Turns the block's own counts into ends. `is_mixed` says whether other blocks made some of them.
 template <typename T>
-__device__ inline void sum_counts(const Search& search, const Workspace<T>& work) {
+__device__ inline void finish_counts(const Search& search, const Workspace<T>& work,
+                                     bool is_mixed) {
+    is_mixed ? grid_barrier() : __syncthreads();
     unsigned longest = 0, crowded = ~0u;
     work.counters->zeroed.pairs.add(scan_segment<Count>(
-        Segment(work.tasks, work.segment),
-        [&](unsigned task) { return work.ends[task] & ~kDeferred; },
+        Segment(work.counts, work.segment),
+        [&](unsigned task) { return work.ends[task]; },
         [&](unsigned task, Count before, Count pairs) {
             work.ends[task] += before;
             longest = max(longest, unsigned(min(pairs, Count{~0u})));
@@ -93,8 +85,7 @@ __device__ inline Tally final_tally(const Workspace<T>& work) {
 
 // From the pairs met to the slots needed. Self-pairs take the first ones.
 __device__ inline Tally with_mirrors(const Input& input, Tally tally) {
-    tally.pairs =
-        (tally.pairs << input.options.full) + (input.options.self_pairs ? input.atoms : 0);
+    tally.pairs = (tally.pairs << input.options.full) + own_pairs(input);
     return tally;
 }
 
@@ -102,15 +93,13 @@ __device__ inline Tally with_mirrors(const Input& input, Tally tally) {
 struct Allotment {
     int64_t first;
     Count pairs;
-    bool is_deferred;
 
     template <typename T>
     __device__ static Allotment of(const Workspace<T>& work, unsigned task) {
         const unsigned block = task / work.segment;
         const Count end = work.ends[task];
-        const Count start = task == block * work.segment ? 0 : work.ends[task - 1] & ~kDeferred;
-        return {int64_t(work.counters->zeroed.pairs.before(block) + start),
-                (end & ~kDeferred) - start, end >= kDeferred};
+        const Count start = task == block * work.segment ? 0 : work.ends[task - 1];
+        return {int64_t(work.counters->zeroed.pairs.before(block) + start), end - start};
     }
 
     // The first slot of `atom`'s row, whose offset or count this lane may be told to store.

@@ -2,7 +2,7 @@
 // stretch of the system's atoms and their images, so the hits come in the sorted order.
 #pragma once
 
-#include "cuda/emit/store.cuh"
+#include "cuda/geometry/filter.cuh"
 #include "cuda/search/counting.cuh"
 
 namespace tchn {
@@ -11,6 +11,7 @@ namespace tchn {
 struct DirectHit {
     static constexpr int kLap = 32, kNoLaps = 16 * (kLap * kLap + kLap + 1);
     static constexpr int kAtomBit = 15, kLaneBit = 26;
+    static_assert(kMostDirectAtoms < 1 << (kLaneBit - kAtomBit) && kMostBoxImages < kLap);
     unsigned bits;
 
     __device__ unsigned lane() const { return bits >> kLaneBit; }
@@ -22,6 +23,20 @@ struct DirectHit {
     __device__ Shift shift() const {
         return pack_shift({int(bits >> 10 & 31), int(bits >> 5 & 31), int(bits & 31)}) -
                pack_shift({16, 16, 16});
+    }
+};
+
+// A margin is the squared distance less `sure`. A negative one is a pair, and one that is larger
+// than `doubtful` as an integer is none. Only the exact test can tell for the rest.
+struct Tolerance {
+    float sure;
+    unsigned doubtful;
+
+    __device__ static Tolerance of(float error) {
+        // The rounding of the filter's own sum, and of the exact test.
+        error += 0x1p-20f;
+        return error < 0.02f ? Tolerance{1 - 2 * error, __float_as_uint(4.1f * error)}
+                             : Tolerance{-1, ~0u >> 1};
     }
 };
 
@@ -65,6 +80,13 @@ struct DirectLane {
                DirectHit::kNoLaps;
     }
 
+    __device__ bool tests_each() const { return input.per_pair | input.tensors.active != nullptr; }
+
+    __device__ bool lists(unsigned other, Shift shift, const Row* cell) {
+        return is_active(input, other) && is_listed(input, work.exclusions, point_of<T>(input, atom),
+                                                    point_of<T>(input, other), shift, cell, examined);
+    }
+
     // Without a lattice the exact test is as cheap as the filter.
     template <typename Take>
     __device__ void walk_open(Take take) {
@@ -73,11 +95,10 @@ struct DirectLane {
         const Range range = stretch(1);
         const unsigned first = begin() + range.first, end = first + range.count;
         const unsigned skipped = input.options.self_pairs ? ~0u : atom;
-        if (input.per_pair) {
+        if (tests_each()) {
 #pragma unroll 1
             for (unsigned other = first; other < end; ++other)
-                take(other != skipped &&
-                         is_listed(input, own, point_of<T>(input, other), 0, no_cell, examined),
+                take(other != skipped && lists(other, 0, no_cell),
                      bits_of(other));
             return;
         }
@@ -105,15 +126,19 @@ struct DirectLane {
         constexpr unsigned kLine = (1 << K) - 1, kSquare = (1 << K * K) - 1;
         const unsigned present =
             (box.size[1] != 0 ? kSquare : kLine) & (box.size[2] != 0 ? kSquare : kSquare / kLine);
-        const Mark own = work.marks[atom];
-        const Tolerance tolerance = Tolerance::of(box.error + 4 * mark_error(own));
+        const float4 own = work.fractions[atom];
+        // Along an open axis a fraction is a coordinate, of any size.
+        const Tolerance tolerance =
+            Tolerance::of(box.error + 0x1p-20f * max_abs(Vec<float>{own.x, own.y, own.z}));
 
         const Range range = stretch(planes);
         unsigned other = begin() + range.first / planes;
         int plane = range.first % planes;
+        float4 next = work.fractions[min(other, input.atoms - 1)];
 #pragma unroll 1
         for (int left = range.count; left > 0; ++other, plane = 0) {
-            const Mark mark = work.marks[other];
+            const float4 mark = next;
+            next = work.fractions[min(other + 1, input.atoms - 1)];
             const Vec<float> apart = {mark.x - own.x, mark.y - own.y, mark.z - own.z};
             const Vec<float> laps = {rintf(fmaf(-apart.x, wraps.x, middle.x)) + plane,
                                      rintf(fmaf(-apart.y, wraps.y, middle.y)),
@@ -164,20 +189,18 @@ struct DirectLane {
         }
         hits = __brev(hits) >> (32 - K * K);
         unsigned doubts = 0;
-        if (closest <= tolerance.doubtful) {
+        if (rarely(closest <= tolerance.doubtful)) {
 #pragma unroll
             for (int k = 0; k < K * K; ++k)
                 doubts |= unsigned(margins[k] <= tolerance.doubtful) << k;
         }
         hits = (hits | doubts) & present;
-        if (other == atom || doubts != 0 || input.per_pair) {
+        if (rarely(other == atom | doubts != 0 | tests_each())) {
             hits = keep_bits(hits, [&](int k) {
                 if (other == atom && !lists_own_image(input, hit_at(k).laps()))
                     return false;
-                return (!(doubts >> k & 1) && !input.per_pair) ||
-                       is_listed(input, point_of<T>(input, atom), point_of<T>(input, other),
-                                 hit_at(k).shift() + work.wraps[atom] - work.wraps[other],
-                                 grid.cell, examined);
+                return (!(doubts >> k & 1) && !tests_each()) ||
+                       lists(other, hit_at(k).shift() + work.wraps[atom] - work.wraps[other], grid.cell);
             });
         }
 #pragma unroll
@@ -199,7 +222,7 @@ __device__ inline DirectLane<T> direct_lane(const Input& input, const Workspace<
     const int atom = min(number >> work.lane_bits, end_atom - 1);
     const Extent extent = work.extents[atom];
     const bool has_row = atom == number >> work.lane_bits && !extent.is_binned &&
-                         (!input.tensors.centers || input.tensors.centers[atom]);
+                         is_centre(input, atom);
     return {input,
             work,
             atom,
@@ -209,9 +232,9 @@ __device__ inline DirectLane<T> direct_lane(const Input& input, const Workspace<
 }
 
 // A block that can count its own segment at once needs no other's counts. Otherwise the warps take
-// turns, since the systems differ.
+// turns, since the systems differ, and true is returned.
 template <typename T>
-__device__ inline void count_direct_rows(const Input& input, const Workspace<T>& work) {
+__device__ inline bool count_direct_rows(const Input& input, const Workspace<T>& work) {
     const bool takes_turns = work.segment << work.lane_bits > kBlockThreads;
     const Segment segment(input.atoms, work.segment);
     const unsigned end = takes_turns ? input.atoms : segment.end;
@@ -232,7 +255,7 @@ __device__ inline void count_direct_rows(const Input& input, const Workspace<T>&
             work.ends[lane.atom] = pairs;
         meter.end_task();
     }
-    takes_turns ? grid_barrier() : __syncthreads();
+    return takes_turns;
 }
 
 template <typename T>
@@ -241,13 +264,12 @@ struct DirectQueue {
     Shift wraps[kWarp];
     unsigned firsts[kWarp], grids[kWarp];
     unsigned hits[kDirectQueue];
-    Turntable<T> turntable;
 };
 
 // The warp writes its lanes' `pairs`, each from its `slot` on.
 template <typename T>
 __device__ inline void write_direct_lanes(const Search& search, DirectLane<T> lane, unsigned pairs,
-                                          int64_t slot, DirectQueue<T>& queue) {
+                                          int64_t slot, DirectQueue<T>& queue, Turntable<T>& turntable) {
     const Input& input = search.input;
     const Workspace<T>& work = lane.work;
     const bool lattice = may_have_lattice(input);
@@ -279,7 +301,7 @@ __device__ inline void write_direct_lanes(const Search& search, DirectLane<T> la
             const unsigned run = waiting & __ballot_sync(kAllLanes, slot - start == offset);
             const unsigned from = max(from_lane(start, __ffs(run) - 1), window);
             const unsigned to = min(from_lane(end, 31 - __clz(run)), window + kDirectQueue);
-            store_run(search.output, queue.turntable, offset + from, to - from, [&](int k) {
+            store_run(search.output, turntable, offset + from, to - from, [&](int k) {
                 const DirectHit hit = {queue.hits[from - window + k]};
                 const Point<T> other = point_of<T>(input, queue.firsts[hit.lane()] + hit.atom());
                 const Shift shift =
@@ -295,7 +317,7 @@ __device__ inline void write_direct_lanes(const Search& search, DirectLane<T> la
 
 template <typename T>
 __device__ inline void write_direct_rows(const Search& search, const Workspace<T>& work,
-                                         DirectQueue<T>& queue) {
+                                         DirectQueue<T>& queue, Turntable<T>& turntable) {
     const Input& input = search.input;
     const unsigned lanes = input.atoms << work.lane_bits;
     for (unsigned first = (warp_in_block() * gridDim.x + blockIdx.x) * kWarp; first < lanes;
@@ -308,8 +330,8 @@ __device__ inline void write_direct_rows(const Search& search, const Workspace<T
         const unsigned before = inclusive_sum(pairs) - pairs;
         const int64_t slot = row.open_row(search, lane.atom, leads) + before -
                              from_lane(before, lane_id() - lane.part);
-        write_direct_lanes(search, lane, pairs, slot, queue);
-        pad_matrix_rows(search, queue.turntable, leads, lane.atom, row.pairs);
+        write_direct_lanes(search, lane, pairs, slot, queue, turntable);
+        pad_matrix_rows(search, turntable, leads, lane.atom, row.pairs);
     }
 }
 

@@ -2,6 +2,7 @@
 // sort chunks of those, the whole grid merges them, and then each key becomes its pair.
 #pragma once
 
+#include "cuda/core/bisect.cuh"
 #include "cuda/core/launch.cuh"
 #include "cuda/core/sort.cuh"
 #include "cuda/emit/store.cuh"
@@ -10,8 +11,8 @@
 namespace tchn {
 
 struct Key {
-    int atom;
     Shift shift;
+    int atom;
 
     __device__ bool operator<(Key o) const {
         return atom != o.atom ? atom < o.atom : shift < o.shift;
@@ -33,8 +34,8 @@ struct SlotKeys {
     }
 
     __device__ Key get(int side, int64_t slot) const {
-        return {*word(side, slot, 0), Shift(Count(unsigned(*word(side, slot, 1))) << 32 |
-                                            unsigned(*word(side, slot, 2)))};
+        const Count high = unsigned(*word(side, slot, 1)), low = unsigned(*word(side, slot, 2));
+        return {Shift(high << 32 | low), *word(side, slot, 0)};
     }
 
     __device__ void set(int side, int64_t slot, Key key) const {
@@ -43,20 +44,50 @@ struct SlotKeys {
     }
 };
 
-// Lists a row's chunks. The warp takes part.
 template <typename T>
-__device__ inline void enlist_long_row(const Output& output, const Workspace<T>& work, int atom,
-                                       Count length) {
-    const unsigned chunks = (length + kRowQueue - 1) / kRowQueue;
-    unsigned first = 0;
-    if (lane_id() == 0) {
-        work.members[atom] = first = atomicAdd(&work.counters->zeroed.long_chunks, chunks);
-        atomicMax(&work.counters->zeroed.longest_chunks, chunks);
-    }
-    first = from_lane(first, 0);
-    for (unsigned chunk = lane_id(); chunk < chunks; chunk += kWarp)
-        output.long_chunks[first + chunk] = atom;
+__device__ inline void store_key(const Search& search, const Workspace<T>& work, int row,
+                                 int64_t slot, Key key) {
+    const Input& input = search.input;
+    store_slot(search.output, slot,
+               Slot<T>::of(centre_of<T>(input, row), point_of<T>(input, key.atom), key.shift,
+                           work.grid_of_row(input, row).cell));
 }
+
+// A warp writes a row, or a part of one, in the order in which it finds it. An unordered list may
+// stay so.
+template <typename T>
+struct LongRow {
+    const Search& search;
+    const Workspace<T>& work;
+    int row;
+    int64_t next;
+
+    __device__ bool is_sorted() const { return search.input.format != Format::Unordered; }
+
+    // Lists the whole row's chunks.
+    __device__ void enlist(Count length) const {
+        if (!is_sorted())
+            return;
+        const unsigned chunks = (length + kRowQueue - 1) / kRowQueue;
+        unsigned first = 0;
+        if (lane_id() == 0) {
+            work.members[row] = first = atomicAdd(&work.counters->zeroed.long_chunks, chunks);
+            atomicMax(&work.counters->zeroed.longest_chunks, chunks);
+        }
+        first = from_lane(first, 0);
+        for (unsigned chunk = lane_id(); chunk < chunks; chunk += kWarp)
+            search.output.long_chunks[first + chunk] = row;
+    }
+
+    __device__ void add(bool is_listed, Key key) {
+        const unsigned lanes = __ballot_sync(kAllLanes, is_listed);
+        const int64_t slot = next + rank_in(lanes);
+        if (is_listed && slot < search.output.slots)
+            is_sorted() ? SlotKeys<T>{search.output}.set(0, slot, key)
+                        : store_key(search, work, row, slot, key);
+        next += __popc(lanes);
+    }
+};
 
 // Up to a queue's worth of a long row.
 struct Chunk {
@@ -82,17 +113,17 @@ __device__ inline void merge_key(SlotKeys<T> keys, int side, const Chunk& chunk,
                                  int64_t run) {
     const Key key = keys.get(side, chunk.row + at);
     const int64_t other = min((at & -run) ^ run, chunk.length);
-    int64_t low = other, high = min(other + run, chunk.length);
-    while (low < high) {
-        const int64_t middle = (low + high) / 2;
-        keys.get(side, chunk.row + middle) < key ? low = middle + 1 : high = middle;
-    }
+    const int64_t low = partition_point(other, min(other + run, chunk.length), [&](int64_t middle) {
+        return keys.get(side, chunk.row + middle) < key;
+    });
     keys.set(1 - side, chunk.row + (at & ~run) + low - other, key);
 }
 
-// `held` is the warp's shared memory for a chunk. The whole grid takes part.
+// The whole grid takes part.
 template <typename T>
-__device__ inline void sort_long_rows(const Search& search, const Workspace<T>& work, Key* held) {
+__device__ inline void sort_long_rows(const Search& search, const Workspace<T>& work) {
+    __shared__ Key of_warps[kBlockWarps][kRowQueue];
+    Key* held = of_warps[warp_in_block()];
     static_assert(kRowQueue == kBlockThreads, "a block merges a chunk at a time");
     const unsigned chunks = work.counters->zeroed.long_chunks;
     if (chunks == 0)
@@ -110,6 +141,7 @@ __device__ inline void sort_long_rows(const Search& search, const Workspace<T>& 
         });
         for (unsigned k = lane_id(); k < count; k += kWarp)
             keys.set(0, chunk.row + chunk.begin + k, held[k]);
+        __syncwarp();
     }
     grid_barrier();
     const int merges = 32 - __clz(work.counters->zeroed.longest_chunks - 1);
@@ -122,17 +154,13 @@ __device__ inline void sort_long_rows(const Search& search, const Workspace<T>& 
         }
         grid_barrier();
     }
-    const Input& input = search.input;
     for (unsigned at = blockIdx.x; at < chunks; at += gridDim.x) {
         const Chunk chunk(search, work, at);
         if (chunk.begin + threadIdx.x >= chunk.end)
             continue;
         const int64_t slot = chunk.row + chunk.begin + threadIdx.x;
         const Key key = keys.get((32 - __clz(unsigned((chunk.length - 1) / kRowQueue))) & 1, slot);
-        const Row* cell = work.grid_at(input, chunk.atom).cell;
-        store_slot(search.output, slot,
-                   Slot<T>::of(point_of<T>(input, chunk.atom), point_of<T>(input, key.atom),
-                               key.shift, cell));
+        store_key(search, work, chunk.atom, slot, key);
     }
 }
 

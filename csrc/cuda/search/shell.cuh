@@ -1,159 +1,215 @@
-// A warp finds one binned atom's row, by going through the whole shell around it.
+// The candidates of binned atoms. A tile's centres follow each other in bin order. Those in one
+// line of bins form a group, whose candidates are the atoms of their common shell.
 #pragma once
 
-#include "cuda/index/workspace.cuh"
+#include "cuda/search/panel.cuh"
 
 namespace tchn {
 
-// Which part of a row's candidates to take.
-struct Share {
-    unsigned part, parts;
+// A lane for each of a strip's pieces, of which a stretch has at most three.
+constexpr unsigned kPiecesPerStretch = 3, kStretchesAtOnce = kWarp / kPiecesPerStretch;
 
-    __device__ Range of(unsigned items) const {
-        const unsigned first = Count{items} * part / parts;
-        return {first, unsigned(Count{items} * (part + 1) / parts) - first};
-    }
+// The places of one task, each with a lane. A second group would double a task's time, so where
+// lanes are to spare, its ends move on to where a line ends.
+struct Tile {
+    unsigned first;
+    unsigned binned; // a bit for each place
 
-    // Shares out `items`. With more parts than those, what is left of this share is that of one
-    // item.
-    __device__ Range split(unsigned items) {
-        if (parts <= items) {
-            const Range own = parts == 1 ? Range{0, items} : of(items);
-            return *this = {0, 1}, own;
+    template <typename T>
+    __device__ static Tile of(const Input& input, const Workspace<T>& work, unsigned task) {
+        const unsigned size = work.tile_size, spare = min(size, kWarp - size);
+        const unsigned place = task * size + lane_id(), own = min(place, input.atoms - 1);
+        const bool is_binned = place == own && work.extent_at(input, own).is_binned;
+        unsigned begin = 0, end = size;
+        if (spare != 0) {
+            const Bin home = work.homes[own], before = work.homes[max(own, 1) - 1];
+            const unsigned starts = __ballot_sync(
+                kAllLanes, is_binned && (place == 0 || home.y != before.y || home.z != before.z));
+            begin += max(__ffs(starts & low_bits(spare)), 1) - 1;
+            end += max(__ffs(starts >> size & low_bits(spare)), 1) - 1;
         }
-        const unsigned item = part % items;
-        *this = {part / items, (parts - item + items - 1) / items};
-        return {item, 1};
+        return {task * size + begin, (__ballot_sync(kAllLanes, is_binned) & low_bits(end)) >> begin};
+    }
+
+    // The places whose pairs are sought.
+    template <typename T>
+    __device__ unsigned wanted(const Input& input, const Workspace<T>& work) const {
+        if (!input.tensors.active && !input.tensors.centers)
+            return binned;
+        return __ballot_sync(kAllLanes, binned >> lane_id() & 1 &&
+                                            is_centre(input, work.atom_at(first + lane_id())));
     }
 };
 
-template <typename T>
-struct Centre {
-    const Input& input;
-    const Workspace<T>& work;
-    unsigned place;
-    const Grid& grid;
-    Table table;
-    Site<T> own;
+enum class Reach { HalfShell, WholeShell, RankedImages };
 
-    __device__ Centre(const Input& input, const Workspace<T>& work, unsigned place)
-        : input(input), work(work), place(place), grid(work.grid_at(input, place)),
-          table(input, grid, work.extent_at(input, place).atoms()), own(work.site(place)) {}
-
-    __device__ int atom(unsigned source) const { return work.sites[source].atom & ~kWrapped; }
-
-    // For a candidate that the filter has not ruled out.
-    __device__ bool lists(unsigned source, Shift image, bool is_sure, unsigned& examined) const {
-        const Site<T> other = work.site(source);
-        if (!input.options.full && other.point.atom < own.point.atom)
-            return false;
-        return (is_sure && !input.per_pair) ||
-               is_listed(input, own.point, other.point, image + own.wrap - other.wrap, grid.cell,
-                         examined);
-    }
-};
-
-// A warp's shared memory: the occupied pieces of up to 32 strips.
-struct Pieces {
-    struct alignas(16) Bounds {
-        unsigned first, end;
-        Tolerance tolerance;
-    };
-    struct alignas(16) Image {
+// One pass over a group's shell. Only a shell of many images takes more than one.
+struct ShellMemory {
+    struct alignas(16) Piece {
         Shift image;
-        unsigned skipped; // the centre's own place, if this image of it is not to be listed
+        unsigned offset; // candidate number -> place
+        uint16_t tag, rank;
     };
 
-    Mark centres[kWarp];
-    Bounds bounds[kWarp];
-    Image images[kWarp];
+    Piece pieces[kWarp];    // the occupied ones
+    unsigned starts[kWarp]; // the number of each one's first candidate
+    Shift images[kWarp];    // by rank
+    Vec<float> low, high;   // around the centres
+    Range system;
+    unsigned passes, total;
+    unsigned halved; // within so many candidates, a pair belongs to its earlier atom
+    unsigned kept;   // by a source that sorts
 };
 
-template <typename T, typename Sink>
-__device__ inline void walk_pieces(const Centre<T>& centre, const Pieces& pieces, int count,
-                                   Sink& sink) {
-    const bool is_plain = centre.input.options.full && !centre.input.per_pair;
-    const Mark* marks = centre.work.marks + lane_id();
+// Where `image` comes among those of `lanes`.
+__device__ inline unsigned rank_of(Shift image, unsigned lanes) {
+    unsigned rank = 0;
 #pragma unroll 1
-    for (int at = 0; at < count; ++at) {
-        const Mark aimed = pieces.centres[at];
-        const Pieces::Bounds bounds = pieces.bounds[at];
-        const Pieces::Image image = pieces.images[at];
-        unsigned first = bounds.first;
+    for (; lanes != 0; lanes &= lanes - 1) {
+        const int lane = __ffs(lanes) - 1;
+        const Shift other = from_lane(image, lane);
+        rank += other < image || (other == image && lane < lane_id());
+    }
+    return rank;
+}
+
+// One warp finds the first group among `wanted`, and the pieces of one pass.
+template <Reach kReach, typename T>
+__device__ inline void lay_shell(const Input& input, const Workspace<T>& work, Centres<T>& centres,
+                                 ShellMemory& shell, unsigned tile, unsigned wanted,
+                                 unsigned pass) {
+    constexpr bool kHalf = kReach == Reach::HalfShell;
+    const unsigned leader = tile + __ffs(wanted) - 1;
+    const unsigned own = wanted >> lane_id() & 1 ? tile + lane_id() : leader;
+    const Grid& grid = work.grid_at(input, leader);
+    const Bin from = work.homes[leader], home = work.homes[own];
+    const Point<T> point = work.sites[own];
+    const Table table(grid, work.extent_at(input, leader).atoms());
+    const bool joins = own - table.system.first < table.system.count &&
+                       table.share_line(home, from) && home.x - from.x < kTileSpan;
+    const unsigned members = wanted & __ballot_sync(kAllLanes, joins);
+    const int length = from_lane(home.x, 31 - __clz(members)) - from.x + 2 * table.reach.x + 1;
+    const int stretch = table.reach.x > 1 << table.fine ? 2 << table.fine : length;
+    const unsigned stretches = stretch == length ? 1 : Segment::length(length, stretch);
+    const unsigned middle = table.strips() / 2, end = table.strips() * stretches;
+    const unsigned begin = kHalf ? middle * stretches : 0;
+    const unsigned number = begin + pass * kStretchesAtOnce + lane_id() / kPiecesPerStretch;
+    const unsigned line = stretches == 1 ? number : number / stretches;
+    const int skipped =
+        (number - line * stretches) * stretch + (kHalf && line == middle ? table.reach.x : 0);
+    const bool exists = number < end && lane_id() < kStretchesAtOnce * kPiecesPerStretch;
+    Strip strip(table, from, table.start_of(line) + Vec<int>{skipped, 0, 0},
+                exists ? max(min(stretch, length - skipped), 0) : 0);
 #pragma unroll 1
-        do {
-            const Mark others[2] = {marks[first], marks[first + kWarp]};
-            const unsigned source = first + lane_id();
-            unsigned margins[2];
-            bool hits[2], doubts = false;
-#pragma unroll
-            for (int k = 0; k < 2; ++k) {
-                const bool counts =
-                    source + k * kWarp < bounds.end & source + k * kWarp != image.skipped;
-                margins[k] = margin(aimed, others[k], bounds.tolerance.sure);
-                hits[k] = counts & (int(margins[k]) < 0 | margins[k] <= bounds.tolerance.doubtful);
-                doubts |= margins[k] <= bounds.tolerance.doubtful;
-            }
-            if (doubts | !is_plain) {
-                const unsigned kept = keep_bits(hits[0] | hits[1] << 1, [&](int k) {
-                    return marks[first + k * kWarp].w == aimed.w &&
-                           centre.lists(source + k * kWarp, image.image,
-                                        int(k ? margins[1] : margins[0]) < 0, sink.examined);
-                });
-                hits[0] = kept & 1, hits[1] = kept & 2;
-            }
-            sink.add(hits[0], hits[1], source, image.image);
-        } while ((first += 2 * kWarp) < bounds.end);
+    for (int piece = lane_id() % kPiecesPerStretch; piece >= 0; --piece)
+        strip.advance(table);
+    Range range = work.atoms_in(table, strip);
+    const Local centre = centres.lay(input, members, work.unwrap(point), grid);
+    if (kReach == Reach::RankedImages) {
+        const auto most = [](Vec<float> at) {
+            return Vec<float>{warp_max(at.x > 0 ? at.x : 0), warp_max(at.y > 0 ? at.y : 0),
+                              warp_max(at.z > 0 ? at.z : 0)};
+        };
+        const Vec<float> low = most(centre.at * -1) * -1, high = most(centre.at);
+        if (lane_id() == 0)
+            shell.low = low, shell.high = high, shell.kept = 0;
+    }
+    if (kHalf && pass == 0 && lane_id() == 0)
+        range = {leader, range.first + range.count - leader};
+    const unsigned through = inclusive_sum(range.count), start = through - range.count;
+    const unsigned occupied = __ballot_sync(kAllLanes, range.count != 0), at = rank_in(occupied);
+    const Shift image = strip.image(grid);
+    const bool ranks = kReach == Reach::RankedImages && table.repeats_atoms();
+    const unsigned rank = ranks ? rank_of(image, occupied) : at;
+    if (range.count != 0) {
+        shell.pieces[at] = {image, range.first - start, table.tag(strip.bin),
+                            uint16_t(rank)};
+        shell.starts[at] = start;
+        if (kReach == Reach::RankedImages)
+            shell.images[rank] = image;
+    }
+    if (lane_id() >= __popc(occupied))
+        shell.starts[lane_id()] = ~0u;
+    if (lane_id() == kWarp - 1)
+        shell.total = through;
+    if (lane_id() == 0) {
+        shell.system = table.system;
+        shell.passes = Segment::length(end - begin, kStretchesAtOnce);
+        shell.halved = pass == 0 ? through : 0;
     }
 }
 
-// Each lane looks up a strip, and then the warp goes through their pieces. Before that the sink may
-// end the walk.
-template <typename T, typename Sink>
-__device__ inline void walk_shell(const Centre<T>& centre, Share share, Pieces& pieces,
-                                  Sink& sink) {
-    const Workspace<T>& work = centre.work;
-    const Table& table = centre.table;
-    const unsigned strips = table.strips();
-    const Mark own = work.marks[centre.place];
-    const Bin home = work.homes[centre.place];
-    const Range batches = share.split(Segment::length(strips, kWarp));
-    const Range along = share.split(table.reach.x > 1 << table.fine ? 2 * table.reach.x + 1 : 1);
+// The shell's atoms as they lie in the bins. With `kHalf` every pair is met once.
+template <typename Panel, bool kHalf>
+struct ShellSource {
+    using T = typename Panel::Real;
+
+    const Panel& panel;
+    unsigned tile;
+    const ShellMemory& shell = panel.memory.shell;
+    unsigned total = shell.total;
+
+    struct Found {
+        Point<T> site;
+        unsigned place;
+        ShellMemory::Piece piece;
+        bool belongs; // to the piece, and not just to its entries of the table
+    };
+
+    // The warp's lanes ask for a round of numbers. Each counts the pieces that start up to its own.
+    __device__ Found find(unsigned number) const {
+        const unsigned round = number / kWarp * kWarp, start = shell.starts[lane_id()];
+        const unsigned starts = warp_or(start - round < kWarp ? 1u << (start - round) : 0);
+        const ShellMemory::Piece piece =
+            shell.pieces[__popc(__ballot_sync(kAllLanes, start < round)) +
+                         __popc(starts << (kWarp - 1 - lane_id())) - 1];
+        const unsigned place = piece.offset + number;
+        return {panel.work.sites[place], place, piece, panel.work.tags[place] == piece.tag};
+    }
+
+    __device__ Candidate<T> candidate_of(const Found& found) const {
+        const Site<T> site = panel.work.unwrap(found.site);
+        return {site.point, found.piece.image - site.wrap,
+                found.belongs ? panel.memory.centres.group.members : 0};
+    }
+
+    __device__ Candidate<T> candidate(unsigned number, unsigned) const {
+        const Found found = find(number);
+        Candidate<T> candidate = candidate_of(found);
+        const unsigned own = found.place - tile;
+        if (kHalf && number < shell.halved)
+            candidate.allowed &= lowest_bits(own);
+        if (!kHalf && own < kWarp && !lists_own_image(panel.input, found.piece.image))
+            candidate.allowed &= ~(1u << own);
+        if (!kHalf && !panel.input.options.full) {
+            unsigned later = 0;
+#pragma unroll 8
+            for (int k = kWarp - 1; k >= 0; --k)
+                later = __funnelshift_l(candidate.point.atom - panel.memory.centres.points[k].atom,
+                                        later, 1);
+            candidate.allowed &= ~later;
+        }
+        return candidate;
+    }
+
+    __device__ unsigned row_mask(unsigned) const { return ~0u; }
+};
+
+// Calls `take(is_last)` for each pass of each group of `wanted`, while that returns true. Rows get
+// only the first pass.
+template <Reach kReach, typename Panel, typename Take>
+__device__ inline void walk_shells(Panel& panel, unsigned tile, unsigned wanted, Take take) {
+    ShellMemory& shell = panel.memory.shell;
 #pragma unroll 1
-    for (unsigned batch = batches.first; batch < batches.first + batches.count; ++batch) {
-        const unsigned number = batch * kWarp + lane_id();
-        const int length = table.reach.x > 1 << table.fine ? along.count : 2 * table.reach.x + 1;
-        Strip strip(table, home,
-                    table.start_of(min(number, strips - 1)) + Vec<int>{int(along.first), 0, 0},
-                    number < strips ? length : 0);
-#pragma unroll 1
-        do {
-            strip.advance(table);
-            Range range = work.atoms_in(table, strip);
-            if (share.parts > 1) {
-                // Parts are taken in turn, or short pieces would all fall to the last.
-                const Range part = Share{(share.part + lane_id()) % share.parts, share.parts}.of(
-                    Segment::length(range.count, kWarp));
-                const unsigned skipped = min(part.first * kWarp, range.count);
-                range = {range.first + skipped, min(part.count * kWarp, range.count - skipped)};
-            }
-            if (!sink.goes_on())
-                return;
-            const unsigned occupied = __ballot_sync(kAllLanes, range.count != 0);
-            __syncwarp();
-            if (range.count != 0) {
-                Mark aimed = own;
-                float error = mark_error(own) + centre.grid.wrap_error;
-                const Shift image = strip.aim(centre.grid, table, aimed, error);
-                const int at = rank_in(occupied);
-                pieces.centres[at] = aimed;
-                pieces.bounds[at] = {range.first, range.first + range.count, Tolerance::of(error)};
-                pieces.images[at] = {image,
-                                     lists_own_image(centre.input, image) ? ~0u : centre.place};
-            }
-            __syncwarp();
-            walk_pieces(centre, pieces, __popc(occupied), sink);
-        } while (__any_sync(kAllLanes, strip.left != 0));
+    for (unsigned pass = 0; wanted != 0;) {
+        if (panel.team.leads())
+            lay_shell<kReach>(panel.input, panel.work, panel.memory.centres, shell, tile, wanted,
+                              pass);
+        panel.team.sync();
+        if (kReach != Reach::HalfShell || ++pass == shell.passes)
+            wanted ^= panel.memory.centres.group.members, pass = 0;
+        if (!take(wanted == 0) || (wanted != 0 && panel.team.any(panel.meter.stopped)))
+            return;
     }
 }
 

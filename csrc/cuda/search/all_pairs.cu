@@ -1,20 +1,12 @@
 // An unordered list of one small system, in one launch. Every block places all the atoms. Each warp
 // sifts its share of the pairs of atoms, and tries the images of those that are left: once to
 // count them, and once to write.
-#pragma once
-
-#include "cuda/emit/store.cuh"
 #include "cuda/index/checks.cuh"
 #include "cuda/search/counting.cuh"
+#include "cuda/search/sequence.cuh"
 
 namespace tchn {
-
-// Selection among many images needs the other searches' limit on the pairs examined.
-inline bool tries_all_pairs(const Input& input) {
-    return input.options.algorithm != Algorithm::CellList && input.format == Format::Unordered &&
-           input.atoms <= kDirectAtoms && !input.tensors.batch && !input.tensors.types &&
-           !input.keeps_bins && !(input.per_pair && may_have_lattice(input));
-}
+namespace {
 
 // Atom i meets itself and the half of the others that follow it around a ring.
 __host__ __device__ inline unsigned atom_pairs(unsigned atoms) {
@@ -30,7 +22,7 @@ struct Meeting {
 // `kLattice` is false when the host knows that no axis is periodic.
 template <typename T, bool kLattice>
 struct SmallSystem {
-    static constexpr int kSites = kLattice ? kDirectAtoms : 1;
+    static constexpr int kSites = kLattice ? kAllPairsAtoms : 1;
 
     Gravest gravest;
     Grid grid;
@@ -83,7 +75,7 @@ struct SmallSystem {
     __device__ bool may_list(const Input& input, unsigned one, unsigned two) const {
         unsigned examined = 0;
         if constexpr (!kLattice)
-            return one != two && is_listed(input, point_of<T>(input, one), point_of<T>(input, two),
+            return one != two && is_listed(input, {}, point_of<T>(input, one), point_of<T>(input, two),
                                            0, grid.cell, examined);
         bool may = true;
 #pragma unroll
@@ -200,7 +192,7 @@ struct PairShare {
                                              system.wraps[to.atom]
                                        : 0;
             if (!take(exists && (from.atom != to.atom || shift > 0) &&
-                          is_listed(input, from, to, shift, system.grid.cell, examined),
+                          is_listed(input, {}, from, to, shift, system.grid.cell, examined),
                       from, to, shift))
                 return false;
         }
@@ -221,6 +213,8 @@ __global__ void __launch_bounds__(kAllPairsThreads)
     } memory[kWarps];
     __shared__ Count of_warps[kWarps];
     const Input& input = search.input;
+    if (is_skipped(search))
+        return;
     system.place(input);
     const bool is_sound = system.gravest.fault == kNoFault;
     const bool is_metered =
@@ -263,8 +257,7 @@ __global__ void __launch_bounds__(kAllPairsThreads)
     const Report report = announce(search, with_mirrors(input, {system.gravest, total}));
     if (search.pass == Pass::Count)
         return;
-    const unsigned first_pair = input.options.self_pairs ? input.atoms : 0;
-    int64_t next = first_pair + before;
+    int64_t next = own_pairs(input) + before;
     share.end = report.fault == 0 ? share.end : 0;
     share.walk([&](bool is_listed, Point<T> from, Point<T> to, Shift shift) {
         const unsigned lanes = __ballot_sync(kAllLanes, is_listed);
@@ -279,5 +272,36 @@ __global__ void __launch_bounds__(kAllPairsThreads)
     __syncwarp();
     finish_unordered(search, memory[warp_in_block()].turntable, report);
 }
+
+bool fits_one_block(const Input& input, int64_t slots) {
+    return !may_have_lattice(input) && atom_pairs(input.atoms) <= kPairsPerBlock &&
+           slots <= kSlotsPerBlock;
+}
+
+// The blocks decide the order, so the capacity must not decide the blocks. Without a lattice they
+// do not, since the pairs come in the order of their items.
+template <auto kKernel>
+void launch_all_pairs(const Search& search, Launcher& launch) {
+    const int64_t slots = search.pass == Pass::Whole ? search.output.slots : 0;
+    const int64_t most = std::min(
+        {launch.most_together<kKernel, kAllPairsThreads>(), search.multiprocessors, kAllPairsThreads});
+    launch.together(kKernel, fits_one_block(search.input, slots) ? 1 : most, kAllPairsThreads,
+                    search, static_cast<Meeting*>(search.scratch));
+}
+
+} // namespace
+
+int64_t all_pairs_scratch_bytes(const Input& input, int64_t slots) {
+    return fits_one_block(input, slots) ? 0 : sizeof(Meeting);
+}
+
+template <typename T>
+void Sequence<T>::all_pairs() {
+    may_have_lattice(input) ? launch_all_pairs<search_all_pairs<T, true>>(search, launch)
+                            : launch_all_pairs<search_all_pairs<T, false>>(search, launch);
+}
+
+template void Sequence<float>::all_pairs();
+template void Sequence<double>::all_pairs();
 
 } // namespace tchn
