@@ -1,7 +1,8 @@
 //! Builds one folder of `csrc` into a static library.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
@@ -13,8 +14,24 @@ fn files_under(folder: &str) -> Result<Vec<PathBuf>> {
     Ok(paths.into_iter().filter(|path| path.is_file()).collect())
 }
 
-/// `cc` recompiles everything on any change, and a torch header takes half a minute to parse, so
-/// a folder whose sources and flags are unchanged keeps its archive.
+/// Adds the text of `file`, and of every header of ours that it reads.
+fn read_with_headers(file: &Path, texts: &mut BTreeMap<PathBuf, String>) -> Result<()> {
+    if texts.contains_key(file) {
+        return Ok(());
+    }
+    let text = fs::read_to_string(file).with_context(|| format!("reading {}", file.display()))?;
+    texts.insert(file.into(), text.clone());
+    for name in text.lines().filter_map(|line| line.strip_prefix("#include \"")?.split('"').next())
+    {
+        let beside = file.with_file_name(name);
+        let header = if beside.is_file() { beside } else { Path::new("csrc").join(name) };
+        read_with_headers(&header, texts)?;
+    }
+    Ok(())
+}
+
+/// `cc` recompiles everything on any change, and one source can take minutes, so a source whose
+/// text, headers and flags are unchanged keeps its object.
 pub fn compile_if_changed(
     mut build: cc::Build,
     folder: &str,
@@ -22,29 +39,30 @@ pub fn compile_if_changed(
     name: &str,
 ) -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").context("OUT_DIR is not set")?);
-    let files = files_under(folder)?;
     build.cargo_metadata(false).include("csrc");
-    build.files(files.iter().filter(|file| file.extension().is_some_and(|e| e == extension)));
-
-    // Each side of the library reads one of the generated headers.
-    let unread = if extension == "cu" { "torch.h" } else { "kernels.h" };
-    let compiler = build.try_get_compiler()?;
-    let mut hasher = DefaultHasher::new();
-    (compiler.path(), compiler.args()).hash(&mut hasher);
-    for file in files.iter().chain(
-        &files_under("csrc/abi")?
-            .into_iter()
-            .filter(|file| !file.ends_with(unread))
-            .collect::<Vec<_>>(),
-    ) {
-        fs::read(file)?.hash(&mut hasher);
+    let (compiler, mut compiling, mut stale) = (build.try_get_compiler()?, build.clone(), vec![]);
+    for source in files_under(folder)? {
+        if source.extension().is_none_or(|own| own != extension) {
+            continue;
+        }
+        let (mut texts, mut hasher) = (BTreeMap::new(), DefaultHasher::new());
+        read_with_headers(&source, &mut texts)?;
+        (compiler.path(), compiler.args(), texts).hash(&mut hasher);
+        let object = out.join(source.to_string_lossy().replace('/', "-")).with_extension("o");
+        let (stamp, digest) = (object.with_extension("stamp"), hasher.finish().to_string());
+        build.object(&object);
+        if fs::read_to_string(&stamp).ok().as_ref() != Some(&digest) {
+            fs::write(&stamp, "")?;
+            compiling.file(source);
+            stale.push((object, stamp, digest));
+        }
     }
-    let (stamp, digest) = (out.join(format!("{name}.stamp")), hasher.finish().to_string());
-    if fs::read_to_string(&stamp).ok().as_ref() != Some(&digest) {
-        fs::write(&stamp, "")?;
-        build.try_compile(name)?;
-        fs::write(&stamp, digest)?;
+    for (fresh, (object, stamp, digest)) in compiling.try_compile_intermediates()?.iter().zip(stale)
+    {
+        fs::rename(fresh, object)?;
+        fs::write(stamp, digest)?;
     }
+    build.try_compile(name)?;
     println!("cargo::rustc-link-search=native={}", out.display());
     println!("cargo::rustc-link-lib=static={name}");
     Ok(())
