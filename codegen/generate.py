@@ -42,6 +42,7 @@ HEADERS = {
         "ffi/kernels",
         "ffi/derivatives",
     ],
+    "csrc/abi/derive.h": ["ffi/derive"],
     "csrc/abi/torch.h": ["ffi/bridge", "ffi/places", "ffi/runtime", "ffi/torch_cuda"],
 }
 
@@ -94,6 +95,8 @@ def from_rust() -> Iterator[tuple[str, str]]:
             file.write(source.replace("cuda_functions! {", 'extern "C" {'))
             file.flush()
             header = through("", TOOLS / "cbindgen", "-q", "-c", HERE / "cbindgen.toml", file.name)
+        if "use super::kernels::" in source:
+            header = header.replace("#pragma once\n", '#pragma once\n\n#include "abi/kernels.h"\n')
         yield path, f"// {MARK.format('src/ffi')}\n// clang-format off\n{header}"
 
 

@@ -32,13 +32,13 @@ mod api;
 
 pub use api::{
     CellList, CudaGraph, CudaStream, Guarded, MatrixOutputs, NeighborList, NeighborMatrix,
-    NeighborPairs, StreamGuard, cell_list, cross_pairs, neighbor_matrix, neighbor_pairs,
+    NeighborPairs, StreamGuard, Triplets, cell_list, cross_pairs, neighbor_matrix, neighbor_pairs,
     pair_vectors,
 };
 pub use base::{Error, GpuProblem, Limit, Result};
 pub use diagnose::{ChosenDevice, DeviceChoice, Diagnosis, choose_device, diagnose};
 pub use ffi::Algorithm;
-pub use layout::{CellOutputs, Outputs};
+pub use layout::{CellOutputs, Outputs, TripletOutputs};
 pub use operators::{register, register_nnpops};
 pub use request::{Options, Pbc, Queries, Symmetrize, System};
 pub use status::NeighborStatus;

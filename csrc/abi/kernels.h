@@ -90,6 +90,7 @@ enum class FaultKind : int64_t {
   InvalidQueryBatch,
   NonFiniteQuery,
   QueryTooFar,
+  TooManyTriplets,
 };
 
 /// On the GPU. A tensor that is not given is null.

@@ -45,6 +45,7 @@ enum class Derivative : uint8_t {
   PairVectors,
   PairGradients,
   PairTangents,
+  Within,
 };
 
 /// An argument or a result of an operator. It borrows what it points to.
@@ -237,6 +238,12 @@ extern Thrown tchn_call(const char *name,
                         size_t count,
                         at::Tensor *const *results,
                         size_t wanted);
+
+/// As `tchn_attach`. `longer` and `shorter` each are a list's deltas and distances.
+extern Thrown tchn_attach_within(const at::Tensor *const *longer,
+                                 const at::Tensor *const *shorter,
+                                 const at::Tensor *origins,
+                                 const at::Tensor *status);
 
 /// For Rust callers, who go past the dispatcher. All but the positions, the pairs and their
 /// vectors may be null.

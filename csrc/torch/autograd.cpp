@@ -7,6 +7,7 @@
 
 #include "abi/guarded.h"
 #include "derivatives.h"
+#include "within.h"
 
 namespace tchn {
 namespace {
@@ -199,6 +200,8 @@ torch::CppFunction autograd_kernel(Derivative derivative, const c10::FunctionSch
         return torch::CppFunction(TORCH_FN(pair_gradients_autograd));
     case Derivative::PairTangents:
         return torch::CppFunction(TORCH_FN(pair_tangents_autograd));
+    case Derivative::Within:
+        return torch::CppFunction::makeFromBoxedFunction<within_autograd>();
     default:
         return torch::CppFunction::makeFallthrough();
     }
@@ -213,6 +216,13 @@ Thrown tchn_attach(const Tensor* positions, const Tensor* cell, const Tensor* ba
         attach_from(given(queries), *positions, given(cell),
                     {*pairs, *deltas, *distances, given(status), given(shifts),
                      given(queries ? query_batch : batch), 0});
+    });
+}
+
+Thrown tchn_attach_within(const Tensor* const* longer, const Tensor* const* shorter,
+                          const Tensor* origins, const Tensor* status) {
+    return guarded([&] {
+        attach_within({*longer[0], *longer[1]}, {*shorter[0], *shorter[1]}, *origins, *status);
     });
 }
 

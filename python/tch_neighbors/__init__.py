@@ -23,6 +23,7 @@ from ._errors import (
     SizeUnknownInCapture,
     TooManyNeighbors,
     TooManyPairs,
+    TooManyTriplets,
 )
 from ._library import __version__, library_path
 from ._list import NeighborList
@@ -30,6 +31,7 @@ from ._matrix import MatrixOutputs, NeighborMatrix
 from ._result import NeighborPairs, Outputs
 from ._search import cross_pairs, neighbor_matrix, neighbor_pairs
 from ._status import NeighborStatus
+from ._triplets import TripletOutputs, Triplets
 from ._vectors import pair_vectors
 
 __all__ = [
@@ -58,6 +60,9 @@ __all__ = [
     "SizeUnknownInCapture",
     "TooManyNeighbors",
     "TooManyPairs",
+    "TooManyTriplets",
+    "TripletOutputs",
+    "Triplets",
     "__version__",
     "cell_list",
     "cross_pairs",

@@ -25,6 +25,13 @@ class TooManyNeighbors(NeighborError):
     width: int
 
 
+class TooManyTriplets(NeighborError):
+    """The triplets do not fit their capacity."""
+
+    required: int
+    capacity: int
+
+
 class NonFinitePosition(NeighborError):
     """A coordinate is NaN or infinite."""
 

@@ -12,9 +12,13 @@ from ._calls import (
     EXACT_CROSS,
     EXACT_MATRIX,
     EXACT_PAIRS,
+    EXACT_TRIPLETS,
+    EXACT_WITHIN,
     PADDED_CROSS,
     PADDED_MATRIX,
     PADDED_PAIRS,
+    PADDED_TRIPLETS,
+    PADDED_WITHIN,
     PAIR_GRADIENTS,
     PAIR_TANGENTS,
     PAIR_VECTORS,
@@ -23,6 +27,7 @@ from ._calls import (
 )
 from ._declared import cells_layout, matrix_layout, pairs_layout
 from ._inductor import protect_status
+from ._triplets import TRIPLETS_LAYOUT
 
 STATUS_WORDS = 4
 
@@ -103,6 +108,44 @@ for _operator in (
     CELL_LIST,
 ):
     register_fake(_operator, functools.partial(_search, _operator))
+
+
+def _derived_slots(given: dict[str, Any], *padded_with: Any) -> Any:
+    """Padding needs something to point at. Compilers specialise on a size of zero."""
+    _require_values(given["pairs"], **given)
+    if "capacity" not in given:
+        return _unknown_size()
+    return 0 if any(isinstance(n, int) and n == 0 for n in padded_with) else given["capacity"]
+
+
+def _within(operator: Operator, *values: Any) -> list[Tensor]:
+    protect_status(operator)
+    given = by_name(operator, values)
+    sets = [given[name].shape[0] for name in ("positions", "points") if given[name] is not None]
+    pairs, slots = given["pairs"], _derived_slots(given, *sets)
+    real = torch.promote_types(given["distances"].dtype, torch.float32)
+    results = [((2, slots), pairs.dtype), ((slots, 3), real), ((slots,), real)]
+    results.append(((STATUS_WORDS,), torch.int64))
+    if given["shifts"] is not None:
+        results.append(((slots, 3), torch.int32))
+    if given["offsets"] is not None:
+        results.append((given["offsets"].shape, torch.int64))
+    if given["origins"]:
+        results.append(((slots,), torch.int64))
+    return [pairs.new_empty(shape, dtype=dtype) for shape, dtype in results]
+
+
+def _triplets(operator: Operator, *values: Any) -> list[Tensor]:
+    protect_status(operator, TRIPLETS_LAYOUT.index("status"))
+    given = by_name(operator, values)
+    shapes = [(2, _derived_slots(given, given["pairs"].shape[-1])), (STATUS_WORDS,)]
+    return [given["pairs"].new_empty(shape, dtype=torch.int64) for shape in shapes]
+
+
+for _operator in (EXACT_WITHIN, PADDED_WITHIN):
+    register_fake(_operator, functools.partial(_within, _operator))
+for _operator in (EXACT_TRIPLETS, PADDED_TRIPLETS):
+    register_fake(_operator, functools.partial(_triplets, _operator))
 
 
 @register_fake("tch_neighbors::reverse_pairs")

@@ -10,6 +10,8 @@ from ._tracing import is_recording
 
 R = TypeVar("R", bound="Results")
 
+# A place in the status tensor.
+COUNT_WORD = 3
 # What an infinite cutoff stands for.
 LARGEST_CUTOFF = 1e15
 
@@ -18,12 +20,14 @@ class Results:
     """An operator's results. Each access checks their status, until it is known to be `fine`."""
 
     __slots__ = (
+        "_atoms",
         "_batch",
         "_cutoff",
         "_fine",
         "_layout",
         "_no_groups",
         "_no_reverse",
+        "_points",
         "_results",
         "_type_cutoffs",
     )
@@ -38,6 +42,8 @@ class Results:
         batch: Tensor | None = None,
         no_groups: str = "one that was pickled without its batch",
         type_cutoffs: Tensor | None = None,
+        atoms: int | None = None,
+        points: int | None = None,
     ) -> None:
         self._results = results
         # As the search saw it: a tensor would be compared in its own type, and may change.
@@ -48,6 +54,9 @@ class Results:
         self._batch = batch
         self._no_groups = no_groups
         self._type_cutoffs = type_cutoffs
+        # How many there are for `i` to index, and for `j` if it indexes another set.
+        self._atoms = atoms
+        self._points = points
         self._layout = layout or self._layout_of_version_1(results)
 
     @staticmethod
@@ -70,13 +79,27 @@ class Results:
     def _optional(self, name: str) -> Tensor | None:
         return self._get(name) if name in self._layout else None
 
+    def _count(self) -> Tensor:
+        return self._get("status")[COUNT_WORD].clone()
+
     def _mask(self) -> Tensor:
         return self._get("distances") != self._cutoff
 
+    def _description(self) -> tuple[Any, ...]:
+        """The constructor's optional arguments."""
+        return (
+            self._no_reverse,
+            self._layout,
+            self._batch,
+            self._no_groups,
+            self._type_cutoffs,
+            self._atoms,
+            self._points,
+        )
+
     def _as_fine(self) -> tuple[Any, ...]:
         """The arguments of a copy that makes no check."""
-        described = (self._no_reverse, self._layout, self._batch, self._no_groups)
-        return (self._results, self._cutoff, True, *described, self._type_cutoffs)
+        return (self._results, self._cutoff, True, *self._description())
 
     def _unguarded(self, kind: type[R]) -> R:
         return kind(*self._as_fine())

@@ -15,14 +15,14 @@ from ._declared import cells_layout
 STATUS = cells_layout().index("status")
 
 
-def protect_status(operator: Operator) -> None:
+def protect_status(operator: Operator, place: int = STATUS) -> None:
     """Importing Inductor takes seconds. If it is going to compile, it has been imported by now."""
     if "torch._inductor.compile_fx" in sys.modules:
-        _lower_without_reuse(operator)
+        _lower_without_reuse(operator, place)
 
 
 @functools.cache
-def _lower_without_reuse(operator: Operator) -> None:
+def _lower_without_reuse(operator: Operator, place: int) -> None:
     from torch._inductor import lowering
     from torch._inductor.virtualized import V
 
@@ -32,7 +32,7 @@ def _lower_without_reuse(operator: Operator) -> None:
     @functools.wraps(plain)
     def lower(*arguments: Any, **keywords: Any) -> Any:
         results = plain(*arguments, **keywords)
-        V.graph.never_reuse_buffers.add(results[STATUS].get_name())
+        V.graph.never_reuse_buffers.add(results[place].get_name())
         return results
 
     lowering.lowerings[operator] = lower

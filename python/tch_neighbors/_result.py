@@ -5,14 +5,20 @@ from typing import cast
 
 from torch import Tensor
 
-from ._calls import SYSTEM_OFFSETS, search
+from ._arguments import number
+from ._calls import (
+    EXACT_TRIPLETS,
+    EXACT_WITHIN,
+    PADDED_TRIPLETS,
+    PADDED_WITHIN,
+    SYSTEM_OFFSETS,
+    search,
+)
 from ._declared import pairs_layout
 from ._guarded import Guarded, Results
 from ._reverse import reverse_slots
 from ._status import NeighborStatus
-
-# A place in the status tensor.
-COUNT_WORD = 3
+from ._triplets import TRIPLETS_LAYOUT, Triplets
 
 
 class Outputs(Results):
@@ -81,10 +87,52 @@ class Outputs(Results):
         pairs, status = self._unchecked("pairs"), self._get("status")
         return cast(Tensor, search(SYSTEM_OFFSETS, pairs, status, self._batch, systems))
 
+    def within(self, cutoff: float, capacity: int | None = None) -> "NeighborPairs":
+        """The list for a shorter cutoff, in the same order, without another search.
+
+        Gradients flow through it to this list's deltas and distances. With a capacity it never
+        waits, not even for this list's status: a failed list gives a result with the same error.
+        """
+        cutoff = cutoff if type(cutoff) is float else number("cutoff", cutoff)
+        if cutoff > self._cutoff:
+            expected = f"at most the list's cutoff, {self._cutoff}"
+            raise ValueError(f"cutoff: expected {expected}, got {cutoff}")
+        given = dict(zip(self._layout, self._results, strict=True))
+        shifts, offsets, atoms = given.get("shifts"), given.get("offsets"), self._atoms
+        if atoms is None:
+            # An earlier release pickled it. Padding can still name atom 0, if there is one.
+            atoms = min(len(given["distances"]), 1) if offsets is None else len(offsets) - 1
+        # The operator reads only their lengths.
+        sets = [
+            None if n is None else given["pairs"].new_empty((n, 0)) for n in (atoms, self._points)
+        ]
+        longer = (*self._results[:4], shifts, offsets, *sets)
+        if capacity is None:
+            results = search(EXACT_WITHIN, *longer, cutoff)
+        else:
+            results = search(PADDED_WITHIN, *longer, cutoff, capacity, False)
+        return NeighborPairs(results, cutoff, capacity is None, *self._description())
+
+    def triplets(self, capacity: int | None = None) -> Triplets:
+        """Each two slots `a < b` of a full, sorted list that share their `i`.
+
+        It waits and fails as `within` does, but its own overflow is `TooManyTriplets`.
+        """
+        is_half = self._no_reverse == "a half list"
+        if is_half or "offsets" not in self._layout:
+            got = self._no_reverse if is_half else "an unsorted list"
+            raise ValueError(f"triplets: expected a full, sorted list, got {got}")
+        rows = [self._unchecked(name) for name in ("pairs", "status", "offsets")]
+        if capacity is None:
+            results = search(EXACT_TRIPLETS, *rows)
+        else:
+            results = search(PADDED_TRIPLETS, *rows, capacity, False)
+        return Triplets(results, self._cutoff, capacity is None, "", TRIPLETS_LAYOUT)
+
     @property
     def count(self) -> Tensor:
         """The number of pairs, as a new 0-d int64 tensor on the input's device."""
-        return self._get("status")[COUNT_WORD].clone()
+        return self._count()
 
     @property
     def mask(self) -> Tensor:

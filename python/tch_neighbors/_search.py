@@ -137,7 +137,15 @@ def neighbor_pairs(
     layout, no_groups = pairs_layout(shifts, sorted), obstacle_to_groups(repeatable, sorted)
     table = table_for_reverse(type_cutoffs, symmetrize)
     return NeighborPairs(
-        results, cutoff, capacity is None, no_reverse, layout, batch, no_groups, table
+        results,
+        cutoff,
+        capacity is None,
+        no_reverse,
+        layout,
+        batch,
+        no_groups,
+        table,
+        positions.shape[0],
     )
 
 
@@ -194,7 +202,18 @@ def cross_pairs(
             PADDED_CROSS, queries, points, cutoff, capacity, False, query_batch, *shared
         )
     layout = pairs_layout(shifts, sorted)
-    return NeighborPairs(results, cutoff, capacity is None, "two sets", layout, query_batch, "")
+    return NeighborPairs(
+        results,
+        cutoff,
+        capacity is None,
+        "two sets",
+        layout,
+        query_batch,
+        "",
+        None,
+        queries.shape[0],
+        points.shape[0],
+    )
 
 
 def neighbor_matrix(
@@ -331,5 +350,13 @@ class RepeatedSearch:
         table = table_for_reverse(as_type_cutoffs(type_cutoffs), symmetrize)
         layout, no_groups = pairs_layout(shifts, sorted), obstacle_to_groups(repeatable, sorted)
         return NeighborPairs(
-            results, self._cutoff, False, no_reverse, layout, batch, no_groups, table
+            results,
+            self._cutoff,
+            False,
+            no_reverse,
+            layout,
+            batch,
+            no_groups,
+            table,
+            positions.shape[0],
         )

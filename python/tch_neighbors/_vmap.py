@@ -14,6 +14,7 @@ from ._calls import Operator, ask
 from ._declared import cells_layout
 from ._library import operators
 from ._replicas import Replicas, for_given_pairs
+from ._triplets import TRIPLETS_LAYOUT
 
 # It has this place in every format.
 STATUS = cells_layout().index("status")
@@ -36,14 +37,20 @@ def _as_returned(operator: Operator, results: Any) -> Any:
     return tuple(results) if len(operator._schema.returns) > 1 else results
 
 
-def _stacked(found: Sequence[Sequence[Tensor]]) -> list[Tensor]:
+def _stacked(found: Sequence[Sequence[Tensor]], status: int = STATUS) -> list[Tensor]:
     return [
-        _stacks.stack(results) if place == STATUS else torch.stack(results)
+        _stacks.stack(results) if place == status else torch.stack(results)
         for place, results in enumerate(zip(*found, strict=True))
     ]
 
 
-@_rule(_calls.EXACT_PAIRS, _calls.EXACT_CROSS, _calls.EXACT_MATRIX)
+@_rule(
+    _calls.EXACT_PAIRS,
+    _calls.EXACT_CROSS,
+    _calls.EXACT_MATRIX,
+    _calls.EXACT_WITHIN,
+    _calls.EXACT_TRIPLETS,
+)
 def _exact_search(replicas: Replicas) -> None:
     name = "width" if replicas.operator is _calls.EXACT_MATRIX else "capacity"
     raise ValueError(f"{name}: expected a {name}, since vmap needs one size for all, got none")
@@ -52,6 +59,24 @@ def _exact_search(replicas: Replicas) -> None:
 @_rule(_calls.PADDED_PAIRS, _calls.PADDED_CROSS, _calls.PADDED_MATRIX, _calls.CELL_LIST)
 def _padded_search(replicas: Replicas) -> list[Tensor]:
     return _stacked(replicas.each())
+
+
+def _each_with_own_status(replicas: Replicas) -> list[Any]:
+    """A search's own status tensor lets its failure count as read with that of what follows."""
+    if "status" not in replicas.varying:
+        return replicas.each()
+    own = iter(_stacks.unstack(replicas.given["status"])[-replicas.count :])
+    return replicas.each(lambda **given: replicas.operator(**given | {"status": next(own)}))
+
+
+@_rule(_calls.PADDED_WITHIN)
+def _within(replicas: Replicas) -> list[Tensor]:
+    return _stacked(_each_with_own_status(replicas))
+
+
+@_rule(_calls.PADDED_TRIPLETS)
+def _triplets(replicas: Replicas) -> list[Tensor]:
+    return _stacked(_each_with_own_status(replicas), TRIPLETS_LAYOUT.index("status"))
 
 
 @_rule(_calls.LIST_PAIRS)

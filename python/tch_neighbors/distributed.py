@@ -8,7 +8,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ._arguments import ArrayLike
-from ._errors import NeighborError, TooManyNeighbors, TooManyPairs
+from ._errors import NeighborError, TooManyNeighbors, TooManyPairs, TooManyTriplets
 from ._list import NeighborList
 from ._result import Outputs
 from ._status import NeighborStatus
@@ -39,7 +39,9 @@ def check(status: NeighborStatus, group: "dist.ProcessGroup | None" = None) -> N
 
 
 def _gravity(error: NeighborError) -> float:
-    return error.required if isinstance(error, TooManyPairs | TooManyNeighbors) else float("inf")
+    if isinstance(error, TooManyPairs | TooManyNeighbors | TooManyTriplets):
+        return error.required
+    return float("inf")
 
 
 def run(

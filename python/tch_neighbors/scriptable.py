@@ -27,12 +27,15 @@ __all__ = [
     "NeighborList",
     "NeighborSearch",
     "Tensors",
+    "TripletTensors",
     "cell_list",
     "cross_pairs",
     "neighbor_matrix",
     "neighbor_pairs",
     "pair_vectors",
     "system_offsets",
+    "triplets",
+    "within",
 ]
 
 
@@ -57,6 +60,13 @@ class MatrixTensors(NamedTuple):
     status: Tensor
     shifts: Tensor | None
     counts: Tensor
+
+
+class TripletTensors(NamedTuple):
+    """The outputs of `triplets`."""
+
+    slots: Tensor
+    status: Tensor
 
 
 class CellTensors(NamedTuple):
@@ -224,6 +234,56 @@ def system_offsets(found: Tensors, batch: Tensor | None, systems: int) -> Tensor
         found.pairs, found.status, batch, systems
     )
     return offsets
+
+
+def within(
+    found: Tensors,
+    cutoff: float,
+    positions: Tensor,
+    capacity: int | None = None,
+    check: bool = True,
+    points: Tensor | None = None,
+) -> Tensors:
+    """`NeighborPairs.within`, given the search's `positions`, or its queries and `points`.
+
+    Only their lengths count. The cutoff must not be above the list's, which its tensors cannot tell.
+    """
+    longer = (
+        found.pairs,
+        found.deltas,
+        found.distances,
+        found.status,
+        found.shifts,
+        found.offsets,
+        positions,
+        points,
+    )
+    if capacity is None:
+        results = torch.ops.tch_neighbors.within(*longer, cutoff)
+    else:
+        results = torch.ops.tch_neighbors.within_padded(*longer, cutoff, capacity, check)
+    return _named(
+        results,
+        found.shifts is not None,
+        found.offsets is not None,
+        found.reverse is not None,
+        "",
+        None,
+    )
+
+
+def triplets(found: Tensors, capacity: int | None = None, check: bool = True) -> TripletTensors:
+    """`NeighborPairs.triplets`. The list must be full, which its tensors cannot tell."""
+    offsets = found.offsets
+    if offsets is None:
+        raise ValueError("triplets: expected a full, sorted list, got an unsorted list")
+    if capacity is None:
+        results = torch.ops.tch_neighbors.triplets(found.pairs, found.status, offsets)
+    else:
+        results = torch.ops.tch_neighbors.triplets_padded(
+            found.pairs, found.status, offsets, capacity, check
+        )
+    return TripletTensors(results[0], results[1])
 
 
 def neighbor_matrix(

@@ -49,7 +49,16 @@ class Case:
         def call(search, **options):
             return lambda x, h: vectors(search(x, CUTOFF, cell=h, batch=batch, **options))
 
+        def within(capacity):
+            def shorter(x, h):
+                longer = tn.neighbor_pairs(x, CUTOFF + 0.4, cell=h, batch=batch, capacity=2 * ROOM)
+                return vectors(longer.within(CUTOFF, capacity))
+
+            return shorter
+
         self.vectors = {
+            "exact within": within(None),
+            "within": within(ROOM),
             "exact": call(tn.neighbor_pairs),
             "padded": call(tn.neighbor_pairs, capacity=ROOM, index_dtype=torch.int32),
             "exact matrix": call(tn.neighbor_matrix),
@@ -68,5 +77,11 @@ class Case:
 
 SIZED = ["padded", "padded matrix", "scriptable", "list", "given", "float shifts"]
 BATCHES = [(source, batched) for source in SIZED for batched in (False, True)]
-REPLICABLE = [*BATCHES, ("nnpops", False)]
-EVERY = [*REPLICABLE, ("exact", False), ("exact", True), ("exact matrix", True)]
+REPLICABLE = [*BATCHES, ("nnpops", False), ("within", True)]
+EVERY = [
+    *REPLICABLE,
+    ("exact", False),
+    ("exact", True),
+    ("exact matrix", True),
+    ("exact within", False),
+]

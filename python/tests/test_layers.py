@@ -39,7 +39,7 @@ def test_rust_files_form_no_circle():
 
 
 def test_each_cuda_folder_uses_only_those_before_it():
-    rooms = ["core", "geometry", "emit", "index", "search", "grad"]
+    rooms = ["core", "geometry", "emit", "index", "search", "grad", "derive"]
     assert {*rooms} == {folder.name for folder in (ROOT / "csrc/cuda").iterdir()}
     uses = {}
     for file in ROOT.glob("csrc/cuda/*/*"):

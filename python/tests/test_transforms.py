@@ -87,7 +87,9 @@ def test_long_lists_take_their_replicas_in_turn(device, monkeypatch):
         assert_close(transform(case.ours, *case.inputs), transform(case.plain, *case.inputs))
 
 
-@pytest.mark.parametrize("source", ["exact", "padded", "padded matrix", "given", "nnpops"])
+@pytest.mark.parametrize(
+    "source", ["exact", "padded", "padded matrix", "given", "nnpops", "within"]
+)
 def test_gradcheck_with_every_option(device, source):
     case = Case(source, device, batched=source in ("padded", "given"))
     inputs = [tensor.requires_grad_() for tensor in case.inputs]

@@ -17,6 +17,11 @@ impl<T> Guarded<T> {
         Self { outputs, status }
     }
 
+    /// For what passes a failure on by itself.
+    pub(crate) fn unchecked(&self) -> &T {
+        &self.outputs
+    }
+
     /// Every output.
     pub fn outputs(&self) -> Result<&T> {
         self.status.check().map(|()| &self.outputs)

@@ -1,6 +1,7 @@
 //! The crate as Rust callers meet it.
 
 mod cells;
+mod derive;
 mod graph;
 mod guarded;
 mod list;
@@ -10,6 +11,7 @@ mod streams;
 mod vectors;
 
 pub use cells::{CellList, cell_list};
+pub use derive::Triplets;
 pub use graph::CudaGraph;
 pub use guarded::Guarded;
 pub use list::NeighborList;

@@ -52,6 +52,16 @@ pub enum Error {
         /// The width there was.
         width: usize,
     },
+    /// The triplets do not fit their capacity.
+    #[error(
+        "too many triplets: required {required}, capacity {capacity}; repeat with more capacity"
+    )]
+    TooManyTriplets {
+        /// The exact number of triplets; for a captured call, the most that any replay found.
+        required: usize,
+        /// The slots there were.
+        capacity: usize,
+    },
     /// A coordinate is NaN or infinite.
     #[error("the position of atom {atom} is not finite")]
     NonFinitePosition {

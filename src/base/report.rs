@@ -25,6 +25,7 @@ pub(crate) enum FaultKind {
     InvalidQueryBatch,
     NonFiniteQuery,
     QueryTooFar,
+    TooManyTriplets,
 }
 
 /// A kind and an index in one integer, so that the least of several faults is the one to report.
@@ -74,6 +75,21 @@ impl Report {
         Self { fault: fault.map_or(0, |fault| fault.0), required, capacity, count }
     }
 
+    /// The pairs of a list with so many slots, whatever this holds. A failed list has none.
+    pub fn sound_slots(self, slots: usize) -> usize {
+        if self.fault == 0 { self.count.clamp(0, slots as i64) as usize } else { 0 }
+    }
+
+    /// Of a list that follows from this one's, which passes its fault on.
+    pub fn derived(self, found: usize, capacity: Option<usize>, overflow: FaultKind) -> Self {
+        let (required, capacity) = (found as i64, capacity.unwrap_or(found) as i64);
+        match self.fault {
+            0 if required <= capacity => Self { fault: 0, required, capacity, count: required },
+            0 => Self { fault: overflow.at(0).0, required, capacity, count: capacity },
+            _ => Self { count: capacity, ..self },
+        }
+    }
+
     pub fn words(self) -> [i64; 4] {
         [self.fault, self.required, self.capacity, self.count]
     }
@@ -110,6 +126,9 @@ impl Report {
             _ if self.is(FaultKind::NonFiniteQuery) => Error::NonFiniteQuery { query: index },
             _ if self.is(FaultKind::QueryTooFar) => {
                 Limit::QueryDistanceFromCell { query: index }.into()
+            }
+            _ if self.is(FaultKind::TooManyTriplets) => {
+                Error::TooManyTriplets { required, capacity }
             }
             _ => Error::argument("status", "the status of a search", format!("{:?}", self.words())),
         })

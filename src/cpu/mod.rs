@@ -7,6 +7,7 @@ mod binning;
 mod budget;
 mod capability;
 mod columns;
+mod derive;
 mod describe;
 mod filter;
 mod given;
@@ -24,6 +25,7 @@ mod tiles;
 mod vectors;
 mod walk;
 
+pub(crate) use derive::{triplets, within};
 pub(crate) use describe::describe_bins;
 pub(crate) use offsets::system_offsets;
 pub(crate) use pullback::pull_back;

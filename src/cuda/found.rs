@@ -54,7 +54,7 @@ fn describe(found: &FoundPairs, queue: &Queue) -> Result<kernels::Found> {
 }
 
 /// `CudaGraph` keeps alive what torch's operators have seen, and our kernels go past those.
-fn keep_for_graph(tensor: &Tensor, queue: &Queue) -> Result<()> {
+pub(super) fn keep_for_graph(tensor: &Tensor, queue: &Queue) -> Result<()> {
     if queue.capture.is_some() {
         drop(tensor.f_detach()?);
     }

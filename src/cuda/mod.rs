@@ -1,6 +1,7 @@
 //! The search and its backward on a GPU, and the driver objects that a status needs.
 
 mod derivatives;
+mod derive;
 mod found;
 mod gpu;
 mod job;
@@ -11,6 +12,7 @@ mod search;
 mod stream;
 
 pub(crate) use derivatives::{measure, pull_back, push_forward};
+pub(crate) use derive::{Verdict, triplets, within};
 pub(crate) use found::{reverse_slots, system_offsets};
 pub(crate) use gpu::{Gpu, driver_is_present};
 pub(crate) use pinned::PinnedFlag;

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod derivatives;
+mod derive;
 mod dispatch;
 mod history;
 mod list;
@@ -9,6 +10,7 @@ mod offsets;
 mod reverse;
 
 pub(crate) use derivatives::{measure, pull_back, push_forward};
+pub(crate) use derive::{triplets, within};
 pub(crate) use dispatch::{cell_list, search};
 pub(crate) use list::List;
 pub(crate) use offsets::system_offsets;

@@ -48,6 +48,7 @@ pub(crate) enum Derivative {
     PairVectors,
     PairGradients,
     PairTangents,
+    Within,
 }
 
 /// `serve` runs a `kernel`, and hands each result to `tchn_reply`. The other two are the kernels of
@@ -84,6 +85,13 @@ unsafe extern "C" {
         count: usize,
         results: *const *mut C_tensor,
         wanted: usize,
+    ) -> Thrown;
+    /// As `tchn_attach`. `longer` and `shorter` each are a list's deltas and distances.
+    pub fn tchn_attach_within(
+        longer: *const *const C_tensor,
+        shorter: *const *const C_tensor,
+        origins: *const C_tensor,
+        status: *const C_tensor,
     ) -> Thrown;
     /// For Rust callers, who go past the dispatcher. All but the positions, the pairs and their
     /// vectors may be null.

@@ -24,6 +24,7 @@ mod algorithm;
 pub(crate) mod bridge;
 mod declared;
 pub(crate) mod derivatives;
+pub(crate) mod derive;
 pub(crate) mod kernels;
 #[allow(dead_code, reason = "C++ reads them")]
 mod places;

@@ -35,6 +35,8 @@ pub struct Outputs {
     pub(crate) status: Tensor,
     pub(crate) slots: usize,
     pub(crate) cutoff: f64,
+    /// How many there are for `i` and for `j` to index.
+    pub(crate) ends: [usize; 2],
 }
 
 impl Outputs {
@@ -68,6 +70,7 @@ impl Outputs {
             status: frame.status,
             slots: request.slots(size),
             cutoff: options.cutoff,
+            ends: [request.rows(), request.atoms],
             no_reverse: request.obstacle_to_reverse(),
             type_cutoffs: request.table_for_reverse().map(Tensor::shallow_clone),
             batch: request.row_batch().map(Tensor::shallow_clone),

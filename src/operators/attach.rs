@@ -6,7 +6,8 @@ use tch::Tensor;
 
 use super::schemas::register;
 use crate::base::Result;
-use crate::ffi::bridge::tchn_attach;
+use crate::ffi::bridge::{tchn_attach, tchn_attach_within};
+use crate::layout::Outputs;
 use crate::request::{Indices, Queries, System};
 
 /// Makes fresh deltas and distances depend on the positions and the cell, where those want it.
@@ -46,4 +47,13 @@ pub(crate) fn attach_from(
         )
     }
     .into_result()
+}
+
+/// Makes the vectors of a fresh `shorter` list depend on those that they came from.
+pub(crate) fn attach_within(longer: &Outputs, shorter: &Outputs, origins: &Tensor) -> Result<()> {
+    let vectors = |list: &Outputs| [list.deltas.as_ptr(), list.distances.as_ptr()];
+    let (from, to, status) = (vectors(longer), vectors(shorter), shorter.status.as_ptr());
+    // SAFETY: each pointer is that of a live tensor.
+    unsafe { tchn_attach_within(from.as_ptr(), to.as_ptr(), origins.as_ptr(), status) }
+        .into_result()
 }

@@ -29,6 +29,9 @@ pub(super) fn take(_: Arguments, reply: &mut Reply) -> Result<()> {
     }
     let kind = match error {
         Error::TooManyPairs { required, capacity } => fields!("TooManyPairs", required, capacity),
+        Error::TooManyTriplets { required, capacity } => {
+            fields!("TooManyTriplets", required, capacity)
+        }
         Error::TooManyNeighbors { atom, required, width } => {
             fields!("TooManyNeighbors", atom, required, width)
         }

@@ -5,6 +5,7 @@ mod bridge;
 mod call;
 mod declared;
 mod derivatives;
+mod derive;
 mod failure;
 mod lists;
 mod nnpops;
@@ -13,5 +14,5 @@ mod search;
 mod statuses;
 mod values;
 
-pub(crate) use attach::{attach, attach_from};
+pub(crate) use attach::{attach, attach_from, attach_within};
 pub use schemas::{register, register_nnpops};

@@ -7,7 +7,7 @@ use once_cell::sync::OnceCell;
 
 use super::declared::SHARED;
 use super::values::{Arguments, Kernel, Reply};
-use super::{bridge, derivatives, failure, lists, nnpops, search, statuses};
+use super::{bridge, derivatives, derive, failure, lists, nnpops, search, statuses};
 use crate::base::Result;
 use crate::ffi::bridge::Derivative::{self, *};
 use crate::{diagnose, ffi};
@@ -69,6 +69,24 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
         search::system_offsets,
         Constant,
     ),
+    ("within(LONGER, float cutoff, bool origins=False) -> Tensor[]", derive::exact_within, Within),
+    (
+        "within_padded(LONGER, float cutoff, SymInt capacity, bool check=True, \
+         bool origins=False) -> Tensor[]",
+        derive::padded_within,
+        Within,
+    ),
+    (
+        "triplets(Tensor pairs, Tensor status, Tensor offsets) -> Tensor[]",
+        derive::triplets,
+        Constant,
+    ),
+    (
+        "triplets_padded(Tensor pairs, Tensor status, Tensor offsets, SymInt capacity, \
+         bool check=True) -> Tensor[]",
+        derive::triplets,
+        Constant,
+    ),
     ("checked(Tensor value, Tensor status) -> Tensor", statuses::checked, Checked),
     (
         "pair_vectors(Tensor positions, Tensor pairs, Tensor? shifts=None, Tensor? cell=None, \
@@ -114,7 +132,8 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
 ];
 
 /// The operators that wait for their count.
-const WAITING: [&str; 3] = ["neighbor_pairs(", "neighbor_matrix(", "cross_pairs("];
+const WAITING: &[&str] =
+    &["neighbor_pairs(", "neighbor_matrix(", "cross_pairs(", "within(", "triplets("];
 
 fn define(space: &str, &(schema, kernel, derivative): &(&str, Kernel, Derivative)) -> Result<()> {
     const NNPOPS: &str = "Tensor positions, Scalar cutoff, Scalar max_num_neighbors, \
@@ -122,7 +141,10 @@ fn define(space: &str, &(schema, kernel, derivative): &(&str, Kernel, Derivative
         Tensor distances, Tensor num_pairs)";
     const POINT: &str = "Tensor pairs, Tensor deltas, Tensor distances, Tensor status, \
         Tensor? shifts, Tensor? batch, SymInt atoms";
+    const LONGER: &str = "Tensor pairs, Tensor deltas, Tensor distances, Tensor status, \
+        Tensor? shifts, Tensor? offsets, Tensor positions, Tensor? points";
     let whole = schema
+        .replace("LONGER", LONGER)
         .replace("POINT", POINT)
         .replace("SHARED", &SHARED.join(", "))
         .replace("SYSTEM", &SHARED[..4].join(", "))

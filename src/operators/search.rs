@@ -16,7 +16,7 @@ fn read(arguments: Arguments<'_>, leading: usize) -> Result<(System<'_>, Options
     declared::read(positions, cutoff.unwrap_or(f64::NAN), arguments.after(leading))
 }
 
-fn finish(status: NeighborStatus, tensor: &Tensor, check: Option<bool>) -> Result<()> {
+pub(super) fn finish(status: NeighborStatus, tensor: &Tensor, check: Option<bool>) -> Result<()> {
     status.bind(tensor);
     if check == Some(true) { status.check() } else { Ok(()) }
 }

@@ -14,6 +14,9 @@ use crate::ffi::kernels::Format;
 use crate::geometry::{Real, squared_threshold};
 use crate::torch::is_deterministic;
 
+/// The obstacle to `reverse` that is one to `triplets` too.
+pub(crate) const HALF_LIST: &str = "a half list";
+
 pub(crate) struct Request {
     /// An infinite cutoff has become the largest.
     pub options: Options,
@@ -217,7 +220,7 @@ impl Request {
         }
         (self.queries.as_ref().map(|_| "two sets"))
             .or(picks_in_rows(&self.options, &self.inputs))
-            .or((!self.options.full).then_some("a half list"))
+            .or((!self.options.full).then_some(HALF_LIST))
             .or((!self.options.sorted).then_some("an unsorted list"))
     }
 

@@ -79,6 +79,11 @@ impl NeighborStatus {
         State::queued(flag, queue.capture.as_ref()).map(Self::new)
     }
 
+    /// Says that this is the status of a list which follows from that of `source`.
+    pub(crate) fn inherit_from(&self, source: &Self) {
+        let _ = self.state.source.set(source.state.clone());
+    }
+
     /// The outcome so far, without blocking and without counting as read.
     pub(crate) fn peek(&self) -> Result<Option<Report>> {
         self.state.peek()

@@ -29,6 +29,8 @@ pub(super) struct State {
     pub held: Arc<()>,
     /// The status tensor, when callers hold that instead of a handle.
     pub tensor: OnceCell<WeakStorage>,
+    /// That of the list which this one follows from. A failure that they share is read only once.
+    pub source: OnceCell<Arc<State>>,
     failure_read: AtomicBool,
     checked: AtomicBool,
     /// The most pairs that a caller has been told it needs. A reset keeps it.
@@ -113,6 +115,9 @@ impl State {
 
     /// Hands `report` to a caller.
     pub fn read(&self, report: Report) -> Result<()> {
+        if let Some(source) = self.source_that_failed_alike() {
+            let _ = source.read(report);
+        }
         if report.is(FaultKind::TooManyPairs) {
             self.need_read.fetch_max(report.required as usize, Relaxed);
         }
@@ -144,6 +149,13 @@ impl State {
 
     pub fn failure_was_read(&self) -> bool {
         self.failure_read.load(Relaxed)
+            || self.source_that_failed_alike().is_some_and(State::failure_was_read)
+    }
+
+    fn source_that_failed_alike(&self) -> Option<&State> {
+        let (source, failure) =
+            (self.source.get()?, |state: &State| state.glance()?.outcome().err());
+        (failure(self)? == failure(source)?).then_some(source)
     }
 
     pub fn was_checked(&self) -> bool {

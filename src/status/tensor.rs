@@ -20,10 +20,7 @@ pub(crate) struct Watched {
 impl Watched {
     pub fn of(status: &Tensor) -> Result<Self> {
         let argument = Argument::status(status)?;
-        // SAFETY: an `Argument` has a storage.
-        let identity = unsafe { WeakStorage::identity(status) };
-        let state = registry().bound.get(&identity).cloned();
-        let search = state.map(NeighborStatus::holding);
+        let search = NeighborStatus::bound_to(status)?;
         let contents = if argument.device == Device::Cpu {
             // SAFETY: four contiguous int64 on the CPU, which are copied at once.
             let report = unsafe { host_rows::<Report>(&argument.plain(Kind::Int64)?, 1)[0] };
@@ -59,6 +56,15 @@ impl NeighborStatus {
     pub fn watch(status: &Tensor) -> Result<Self> {
         let Watched { search, contents } = Watched::of(status)?;
         contents.or(search).ok_or_else(|| Error::argument("status", "a status tensor", "another"))
+    }
+
+    /// That of the call which made this tensor's storage, whatever it holds by now.
+    pub(crate) fn bound_to(status: &Tensor) -> Result<Option<Self>> {
+        Argument::status(status)?;
+        // SAFETY: an `Argument` has a storage.
+        let identity = unsafe { WeakStorage::identity(status) };
+        let state = registry().bound.get(&identity).cloned();
+        Ok(state.map(Self::holding))
     }
 
     /// Makes `tensor`, a status tensor, stand for this status until it is written to.

@@ -10,6 +10,7 @@ mod scene;
 mod arguments;
 mod cases;
 mod cpu_layouts;
+mod derived;
 mod faults;
 mod formats;
 mod gradients;
@@ -34,6 +35,7 @@ fn main() -> std::process::ExitCode {
     arguments::register(&mut suite);
     cases::register(&mut suite);
     cpu_layouts::register(&mut suite);
+    derived::register(&mut suite);
     faults::register(&mut suite);
     formats::register(&mut suite);
     selection::register(&mut suite);

@@ -1,0 +1,190 @@
+// Keeps some slots of a longer list, in their order and in one pass over it.
+//
+// A source has `is_idle()`, its `report()`, its `slots()` and `offsets()`, and `stretch(first,
+// length)`, which a warp calls together. A stretch numbers its slots from zero. `peek(at)` is the
+// first load for a slot, `keeps(at, peeked)` decides, and `pair(at)` gives a kept slot's values.
+#pragma once
+
+#include "cuda/core/vector.cuh"
+#include "cuda/derive/chain.cuh"
+#include "cuda/derive/errand.cuh"
+
+namespace tchn {
+
+// A warp's stretch has so many rounds of 32 slots: fewer in a short list, to fill the GPU.
+constexpr int kLeastSiftRounds = 2, kMostSiftRounds = 16, kSiftBlocksPerSm = 4;
+
+template <typename T>
+struct KeptPair {
+    int i, j;
+    Vec<int> shift;
+    Vec<T> delta;
+    T distance;
+};
+
+// Which of 32 slots are kept, and how many were before them.
+struct alignas(8) SiftedRound {
+    unsigned kept, before;
+};
+
+struct Sieve {
+    int stretch;
+    Chain chain;
+    SiftedRound* rounds;
+    int64_t bytes;
+
+    Sieve(int64_t slots, int multiprocessors, void* scratch) {
+        const int64_t filling = slots / (multiprocessors * kSiftBlocksPerSm * kBlockThreads);
+        stretch = kWarp * std::clamp<int64_t>(filling + 1, kLeastSiftRounds, kMostSiftRounds);
+        chain = {static_cast<Count*>(scratch), unsigned(blocks_for(slots, stretch * kBlockWarps))};
+        rounds = reinterpret_cast<SiftedRound*>(uintptr_t(scratch) + chain.bytes());
+        bytes = chain.bytes() + blocks_for(slots, kWarp) * sizeof(SiftedRound);
+    }
+};
+
+// The warp starts to load up to 4 KiB.
+__device__ inline void prefetch_run(const void* first, int bytes) {
+    if (const int at = 128 * lane_id(); at < bytes)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(first) + at));
+}
+
+// Turns a row for each lane through shared memory, so that the stores are contiguous. This lane's
+// row is number `own` of a run of `count`, and belongs in `slot`.
+template <typename T, typename U>
+__device__ inline void store_turned(U* rows, int64_t slot, int own, int count, Vec<U> row) {
+    __shared__ T turns[kBlockWarps][3 * kWarp];
+    U* turn = reinterpret_cast<U*>(turns[threadIdx.x / kWarp]);
+    const int lane = lane_id();
+    reinterpret_cast<Vec<U>*>(turn)[lane] = row;
+    __syncwarp();
+    U* target = rows + (3 * slot - 2 * lane);
+#pragma unroll
+    for (int k = 0; k < 3 * kWarp; k += kWarp) {
+        if (unsigned(3 * own - 2 * lane + k) < unsigned(3 * count))
+            __stcs(target + k, turn[lane + k]);
+    }
+    __syncwarp();
+}
+
+template <typename Index>
+__device__ inline void store_indices(const PairColumns& columns, int64_t slot, int i, int j) {
+    __stcs(static_cast<Index*>(columns.pairs) + slot, Index{i});
+    __stcs(static_cast<Index*>(columns.pairs) + columns.slots + slot, Index{j});
+}
+
+// A warp writes `pair_at(0..count)` from slot `first` on, each round starting on a whole sector.
+template <typename T, typename PairAt, typename OriginAt>
+__device__ inline void store_pairs(const Sifted& sifted, int64_t first, int count, PairAt pair_at,
+                                   OriginAt origin_at) {
+    constexpr int kSector = 8;
+    const PairColumns& columns = sifted.columns;
+    count = max(min(int64_t{count}, columns.slots - first), int64_t{0});
+    const int lead = count != 0 ? int(first) & (kSector - 1) : 0;
+#pragma unroll 1
+    for (int own = lane_id() - lead; own < count + lane_id(); own += kWarp) {
+        const int64_t slot = first + own;
+        const KeptPair<T> pair = pair_at(max(min(own, count - 1), 0));
+        if (unsigned(own) < unsigned(count)) {
+            sifted.index64 ? store_indices<long long>(columns, slot, pair.i, pair.j)
+                           : store_indices<int>(columns, slot, pair.i, pair.j);
+            __stcs(static_cast<T*>(columns.distances) + slot, pair.distance);
+            if (sifted.origins)
+                sifted.origins[slot] = origin_at(own);
+        }
+        store_turned<T>(static_cast<T*>(columns.deltas), slot, own, count, pair.delta);
+        if (columns.shifts)
+            store_turned<T>(columns.shifts, slot, own, count, pair.shift);
+    }
+}
+
+template <typename T, typename Source>
+__global__ void __launch_bounds__(kBlockThreads)
+    sift(const __grid_constant__ Source source, const __grid_constant__ Sifted sifted,
+         const __grid_constant__ Sieve sieve) {
+    __shared__ unsigned short queues[kBlockWarps][kMostSiftRounds * kWarp];
+    await_previous_kernel();
+    admit_next_kernel();
+    if (source.is_idle())
+        return;
+    const int64_t count = sound_slots(source.report(), source.slots());
+    const unsigned tile = sieve.chain.take_tile(), warp = warp_in_block();
+    if (int64_t{tile} * kBlockWarps * sieve.stretch >= count)
+        return;
+    const int64_t first = (int64_t{tile} * kBlockWarps + warp) * sieve.stretch;
+    const int length = max(min(int64_t{sieve.stretch}, count - first), int64_t{0});
+    // A warp past the end keeps nothing, but must have something to read.
+    const auto stretch = source.stretch(length != 0 ? first : 0, max(length, 1));
+
+    unsigned short* queue = queues[warp];
+    const int lane = lane_id(), last = max(length - 1, 0);
+    SiftedRound own = {};
+    unsigned kept = 0;
+    auto next = stretch.peek(min(lane, last));
+#pragma unroll 1
+    for (int round = 0, at = lane; at < length + lane; ++round, at += kWarp) {
+        const auto peeked = next;
+        next = stretch.peek(min(at + kWarp, last));
+        const bool keeps = at < length && stretch.keeps(at, peeked);
+        const unsigned keeping = __ballot_sync(kAllLanes, keeps);
+        if (keeps)
+            queue[kept + rank_in(keeping)] = at;
+        if (lane == round)
+            own = {keeping, kept};
+        kept += __popc(keeping);
+    }
+    const int64_t before = sieve.chain.before_warp(tile, kept);
+    if (sifted.columns.offsets && lane * kWarp < length)
+        sieve.rounds[first / kWarp + lane] = {own.kept, unsigned(before) + own.before};
+    store_pairs<T>(
+        sifted, before, kept, [&](int k) { return stretch.pair(queue[k]); },
+        [&](int k) { return first + queue[k]; });
+}
+
+// Reports, gives the rows their offsets, and pads or poisons. The whole grid takes part.
+template <typename T, typename Source>
+__device__ inline void finish_sifting(const Source& source, const Sifted& sifted,
+                                      const Sieve& sieve, const Errand& errand) {
+    const PairColumns& columns = sifted.columns;
+    const int64_t count = sound_slots(source.report(), source.slots());
+    const int64_t found =
+        count == 0 ? 0 : sieve.chain.through(unsigned(count - 1) / (kBlockWarps * sieve.stretch));
+    const bool failed =
+        finish_errand(errand, source.report(), found, columns.slots, FaultKind::TooManyPairs).fault;
+
+    for (unsigned atom = grid_thread(); columns.offsets && atom <= sifted.atoms;
+         atom += grid_threads()) {
+        // After a failure the first row takes every slot, so that reading by rows meets the NaN.
+        int64_t offset = atom == 0 ? 0 : columns.slots;
+        if (!failed) {
+            const uint64_t slot = source.offsets()[atom];
+            const SiftedRound round = slot < count ? sieve.rounds[slot / kWarp] : SiftedRound{};
+            offset =
+                slot < count ? round.before + __popc(round.kept & low_bits(slot % kWarp)) : found;
+        }
+        columns.offsets[atom] = offset;
+    }
+
+    const int64_t start = failed ? 0 : found;
+    const T length = failed ? NAN : sifted.cutoff, aside = failed ? NAN : 0;
+    for (int64_t at = start / kWarp * kWarp + (grid_thread() - lane_id()); at < columns.slots;
+         at += grid_threads()) {
+        const int64_t first = max(at, start);
+        const auto padding = [&](int k) {
+            const unsigned slot = first + k;
+            return KeptPair<T>{int(slot % unsigned(sifted.atoms)),
+                               int(slot % unsigned(sifted.points)),
+                               {},
+                               {length, aside, aside},
+                               length};
+        };
+        store_pairs<T>(sifted, first, at + kWarp - first, padding,
+                       [&](int) { return source.slots(); });
+    }
+}
+
+inline int64_t finishing_blocks(const Sifted& sifted, const Errand& errand) {
+    const int64_t items = std::max<int64_t>(sifted.columns.slots / 16, sifted.atoms);
+    return std::min<int64_t>(blocks_for(items, kBlockThreads), 8 * errand.multiprocessors);
+}
+
+} // namespace tchn
