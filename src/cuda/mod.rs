@@ -10,6 +10,7 @@ mod pool;
 mod pullback;
 mod search;
 mod stream;
+mod symmetric;
 
 pub(crate) use derivatives::{measure, pull_back, push_forward};
 pub(crate) use derive::{Verdict, triplets, within};
@@ -19,3 +20,4 @@ pub(crate) use pinned::PinnedFlag;
 pub(crate) use pool::pinned_bytes;
 pub(crate) use search::{describe_bins, publish, search_exact, search_padded};
 pub(crate) use stream::{Capture, Queue, Stream};
+pub(crate) use symmetric::{symmetric_exact, symmetric_padded};

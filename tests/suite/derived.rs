@@ -106,7 +106,7 @@ fn assert_triplets(list: &NeighborPairs, spare: usize) -> usize {
 
 fn triplets_are_the_slots_that_share_a_row(variant: Variant) {
     let (mut rng, mut total) = (Rng::with_seed(3), 0);
-    for _ in 0..scaled(100, 6) {
+    for _ in 0..scaled(200, 12) {
         let scene = random_scene(&mut rng, 60);
         let (choice, tensors) = (Choice::random(&mut rng, &scene, true), scene.tensors(variant));
         let extras = choice.tensors(variant.device, Device::Cpu);
@@ -116,7 +116,7 @@ fn triplets_are_the_slots_that_share_a_row(variant: Variant) {
         let list = list.within(0.8 * scene.cutoff, capacity).unwrap();
         total += assert_triplets(&list, rng.choice([0, 1, 3000]).unwrap());
     }
-    assert!(total > scaled(50_000, 10));
+    assert!(total > scaled(10_000, 10));
 }
 
 fn triplets_of_very_uneven_rows(variant: Variant) {

@@ -87,12 +87,8 @@ impl Sieve {
         report: Report,
         outputs: &mut Outputs,
     ) -> Result<()> {
-        let (failed, slots, ends, cutoff) = (
-            report.fault != 0,
-            outputs.slots,
-            outputs.ends[0].min(outputs.ends[1]),
-            outputs.cutoff,
-        );
+        let (failed, slots, ends, cutoff) =
+            (report.fault != 0, outputs.slots, outputs.ends, outputs.cutoff);
         outputs.status.f_copy_(&Tensor::f_from_slice(&report.words())?)?;
         if let Some(rows) = &mut outputs.offsets {
             // After a failure the first row takes every slot, so that reading by rows meets the NaN.
