@@ -56,6 +56,38 @@ _REVERSE = Table(
     "`reverse` on a sorted full list, beside a stable `argsort` of its `j`.",
     [_THREADS, "Pairs", "reverse", "argsort", _ratio("Speed-up", "argsort", "reverse")],
 )
+_REUSE = [
+    Table(
+        "A shorter cutoff",
+        "within",
+        "`within` at two thirds of a model's sorted list, beside a fresh sorted search at that"
+        " cutoff. Floor: filling as many bytes. Calls have a capacity, and on a GPU are graph"
+        " replays.",
+        [_THREADS, "Pairs", "Floor", "within", "Fresh", _ratio("Speed-up", "Fresh", "within")],
+    ),
+    Table(
+        "Triplets",
+        "triplets",
+        "Of a list with 0.55 times a model's cutoff, beside filling their 16 bytes each.",
+        [_THREADS, "Triplets", "Floor", "triplets", _ratio("Times the floor", "triplets", "Floor")],
+    ),
+    Table(
+        "A skin",
+        "skin",
+        "The mean step of a `NeighborList` with a skin of a tenth of the cutoff, on atoms that move"
+        " so that every tenth step rebuilds, beside the same sorted list without a skin.",
+        [_THREADS, "Pairs", "Floor", "Skin", "Fresh", _ratio("Speed-up", "Fresh", "Skin")],
+    ),
+    Table(
+        "A share of the centres",
+        "share",
+        "A sorted search around one of eight parts, beside that around all atoms.",
+        [
+            *(_THREADS, "Pairs", "Floor", "An eighth", "All"),
+            *(_ratio("Speed-up", "All", "An eighth"), "partition"),
+        ],
+    ),
+]
 _SLOW = Table(
     "Awkward inputs",
     "slow",
@@ -93,6 +125,7 @@ GPU = [
     ),
     _VECTORS,
     _REVERSE,
+    *_REUSE,
     _SLOW,
     Table(
         "Half lists, and their variants",
@@ -136,6 +169,7 @@ CPU = [
     ),
     _VECTORS,
     _REVERSE,
+    *_REUSE,
     _SLOW,
     Table(
         "Half lists, and their variants",

@@ -12,7 +12,7 @@ import tch_neighbors as tn
 from ..workloads import slow
 from ..workloads.names import KNOWN_PAIRS
 from ..workloads.workload import Unsupported, Workload
-from . import counts, indexing, ours, peers, timing
+from . import counts, indexing, ours, peers, reuse, timing
 from .results import Row
 from .steps import WrongResult, attempt, record
 
@@ -198,6 +198,7 @@ def fill(row: Row, workload: Workload, with_peers: bool) -> None:
         "reverse": reverse,
         "slow": slow_input,
         "host": host,
+        **reuse.MEASURES,
     }
     if row.kind not in by_kind:
         raise Unsupported("only `bench` measures it")

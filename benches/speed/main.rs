@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 use examples_common::device::DeviceFlag;
 use tch::{Cuda, Device, Kind, Tensor};
-use tch_neighbors::{CudaStream, NeighborList, Options, Outputs, neighbor_pairs};
+use tch_neighbors::{CudaStream, Options, Outputs, neighbor_pairs};
 
 use workload::{Export, Workload};
 
@@ -18,7 +18,7 @@ use workload::{Export, Workload};
 /// The inputs come from benches/workloads. PYTHON names an interpreter that has torch (default: python3).
 #[derive(Parser)]
 struct Arguments {
-    /// Such as liquid-1M+full, molecule-64, crystals-256x24, skin:liquid-10k, model:dhfr, models or status [default: the usual set]
+    /// Such as liquid-1M+full, molecule-64, crystals-256x24, model:dhfr, models or status [default: the usual set]
     workloads: Vec<String>,
     /// The folder of real structures; workloads whose file it lacks are skipped
     #[arg(long, overrides_with = "data")]
@@ -45,7 +45,6 @@ fn main() -> Result<()> {
         let (name, workload) = (&entry.name, entry.load(device)?);
         match entry.kind.as_str() {
             "host" => cost_of_checking(name, &workload)?,
-            "skin" => cost_of_a_skin(name, &workload)?,
             _ => measure(name, &workload, arguments.once)?,
         }
     }
@@ -115,22 +114,4 @@ fn cost_of_checking(name: &str, workload: &Workload) -> Result<()> {
     row("count read with .item()", &mut || {
         discard(search()?.defer_all().0.count()?.int64_value(&[]))
     })
-}
-
-/// The atoms stand still, so the bins are never rebuilt: the best case for a skin.
-fn cost_of_a_skin(name: &str, workload: &Workload) -> Result<()> {
-    let (pairs, options) = sized(workload)?;
-    for skin in [0.0, 0.1, 0.5, 1.0] {
-        let mut list = NeighborList::with_skin(options.clone(), skin)?;
-        list.freeze();
-        let mut call = || discard(list.compute(&workload.system())?.defer());
-        call()?;
-        let label = format!("{name}, skin {skin}");
-        if workload.positions.device() == Device::Cpu {
-            println!("{label:<34}{pairs:>11}{:>27.1}", timing::on_host(call, || ())?);
-        } else {
-            println!("{label:<34}{pairs:>11}{:>18.1}", timing::replayed(call)?.0);
-        }
-    }
-    Ok(())
 }

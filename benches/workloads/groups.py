@@ -40,11 +40,16 @@ _CPU_LIQUIDS = [f"{name}+f64+int64+shifts+exact" for name in ("liquid-100k", *_G
 
 def groups(on_gpu: bool) -> dict[str, list[str]]:
     models = _MODELS if on_gpu else _CPU_MODELS
+    reused = [*models[1:4], "materials-1024"]
     return {
         "host": ["host:molecule-64"],
         "models": [f"model:{name}" for name in models],
         "vectors": [f"vectors:{name}" for name in models],
         "reverse": ["reverse:water-172k" if on_gpu else "reverse:liquid-21k"],
+        "reuse": [
+            *(f"{kind}:{name}" for kind in ("within", "triplets", "skin") for name in reused),
+            f"share:{reused[2]}",
+        ],
         "slow": [f"slow:{name}" for name in _SLOW],
         "liquids": LIQUIDS if on_gpu else _CPU_LIQUIDS,
     }

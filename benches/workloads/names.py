@@ -13,8 +13,8 @@ import torch
 from . import files, models, slow, uniform
 from .workload import Workload
 
-MODEL_KINDS = ("model", "vectors", "reverse")
-KINDS = ("search", "host", "skin", "slow", *MODEL_KINDS)
+MODEL_KINDS = ("model", "vectors", "reverse", "within", "triplets", "skin", "share")
+KINDS = ("search", "host", "slow", *MODEL_KINDS)
 KNOWN_PAIRS = {"dhfr": 597_116}
 
 SHEAR = torch.tensor([[1, 0, 0], [0.3, 1, 0], [-0.2, 0.4, 1]], dtype=torch.float64)

@@ -71,6 +71,53 @@ struct Triplets {
   Errand errand;
 };
 
+/// What a skin's kernels tell each other. It starts zeroed.
+struct SkinControl {
+  /// Of the latest wider search.
+  Report report;
+  int64_t rebuilds;
+  /// There are candidates.
+  int32_t is_built;
+  /// The `only_if` of the wider search, and that of the fresh one which stands in for sifting.
+  int32_t rebuild;
+  int32_t afresh;
+  /// The types, their table or the radii have a fault.
+  int32_t is_suspect;
+};
+
+/// What they tell the host, in pinned memory.
+struct SkinNotes {
+  int64_t rebuilds;
+  /// The candidates of the latest wider search: -1 if it stopped counting, 0 after another fault.
+  int64_t required;
+};
+
+/// An input of the wider search, and its copy. The copy is aligned to eight bytes.
+struct WatchedBytes {
+  const uint8_t *now;
+  uint8_t *then;
+  int64_t bytes;
+};
+
+/// One call of a list with a skin.
+struct Skin {
+  /// Of a fresh search.
+  Input input;
+  double reach;
+  SkinControl *control;
+  SkinNotes *notes;
+  /// The wider search's outputs, with int32 indices. Its deltas and distances are not read.
+  PairColumns candidates;
+  /// `tchn_skin_bytes`, kept between calls like the four above.
+  void *memory;
+  WatchedBytes watched[6];
+  /// With `max_neighbors`, a float for each candidate.
+  void *keys;
+  Sifted sifted;
+  /// With `tchn_sift_scratch_bytes` for the candidates' slots.
+  Errand errand;
+};
+
 extern "C" {
 
 extern int64_t tchn_sift_scratch_bytes(int64_t slots, int32_t multiprocessors);
@@ -80,6 +127,12 @@ extern int32_t tchn_within(const Within *job);
 extern int64_t tchn_triplet_scratch_bytes(int32_t atoms);
 
 extern int32_t tchn_triplets(const Triplets *job);
+
+extern int64_t tchn_skin_bytes(const Input *input, int64_t room);
+
+extern int32_t tchn_skin_follow(const Skin *job);
+
+extern int32_t tchn_skin_sift(const Skin *job);
 
 }  // extern "C"
 

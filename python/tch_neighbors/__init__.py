@@ -28,6 +28,7 @@ from ._errors import (
 from ._library import __version__, library_path
 from ._list import NeighborList
 from ._matrix import MatrixOutputs, NeighborMatrix
+from ._partition import partition
 from ._result import NeighborPairs, Outputs
 from ._search import cross_pairs, neighbor_matrix, neighbor_pairs
 from ._status import NeighborStatus
@@ -72,5 +73,6 @@ __all__ = [
     "neighbor_pairs",
     "nnpops",
     "pair_vectors",
+    "partition",
     "scriptable",
 ]

@@ -27,6 +27,7 @@ EXACT_WITHIN = operators.within.default
 PADDED_WITHIN = operators.within_padded.default
 EXACT_TRIPLETS = operators.triplets.default
 PADDED_TRIPLETS = operators.triplets_padded.default
+PARTITION = operators.partition.default
 CHECKED = operators.checked.default
 PAIR_VECTORS = operators.pair_vectors.default
 PAIR_GRADIENTS = operators.pair_gradients.default

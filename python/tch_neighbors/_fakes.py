@@ -22,6 +22,7 @@ from ._calls import (
     PAIR_GRADIENTS,
     PAIR_TANGENTS,
     PAIR_VECTORS,
+    PARTITION,
     Operator,
     by_name,
 )
@@ -160,6 +161,14 @@ def _system_offsets(pairs: Tensor, status: Tensor, batch: Tensor | None, systems
     if isinstance(systems, int) and systems < 0:
         raise ValueError(f"systems: expected zero or more, got {systems}")
     return pairs.new_empty((systems + 1,), dtype=torch.int64)
+
+
+@register_fake(PARTITION)
+def _partition(*values: Any) -> Tensor:
+    given = by_name(PARTITION, values)
+    positions: Tensor = given["positions"]
+    _require_values(positions, **given)
+    return positions.new_empty(positions.shape[:1], dtype=torch.int64)
 
 
 @register_fake("tch_neighbors::checked")

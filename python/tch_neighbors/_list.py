@@ -22,7 +22,7 @@ from ._arguments import (
     whole_number,
 )
 from ._calls import LIST_PAIRS, PADDED_PAIRS, ask, search
-from ._declared import DEFAULTS, Options
+from ._declared import DEFAULTS, Options, shared_arguments
 from ._errors import TooManyPairs
 from ._result import Outputs
 from ._search import RepeatedSearch
@@ -30,6 +30,9 @@ from ._status import NeighborStatus
 from ._tracing import is_recording, would_lose_a_check
 
 T = TypeVar("T")
+
+# The defaults of the shared arguments that come before `sorted`.
+BEFORE_SORTED = shared_arguments(sorted=True)[:-1]
 
 
 class NeighborList(RepeatedSearch):
@@ -39,8 +42,9 @@ class NeighborList(RepeatedSearch):
     calls never wait: the capacity keeps headroom and grows ahead of need. A sudden jump still
     raises `TooManyPairs`, by which time the list has grown. `options` are `neighbor_pairs`' own.
 
-    With a `skin`, the atoms stay in bins that much wider than the cutoff until one has strayed or
-    the cell has changed too much. The pairs are always those of a fresh search.
+    With a `skin`, the pairs within `cutoff + skin` are kept as candidates, and calls only sift them
+    until an atom has strayed by half the skin or the cell has changed too much. The list is always
+    that of a fresh sorted search.
     """
 
     def __init__(
@@ -70,6 +74,14 @@ class NeighborList(RepeatedSearch):
         self._checkpoint: weakref.ref[FunctionType] | None = None
 
     def _search(self, positions: Tensor, shared: tuple[object, ...]) -> list[Tensor]:
+        if self._skin == 0 or self._options["sorted"]:
+            return self._search_as_asked(positions, shared)
+        # A skin gives the sorted order, also where a compiler or vmap goes past the list's state.
+        place = len(BEFORE_SORTED)
+        shared = (*shared[:place], *BEFORE_SORTED[len(shared) :], True, *shared[place + 1 :])
+        return self._search_as_asked(positions, shared)[:-1]
+
+    def _search_as_asked(self, positions: Tensor, shared: tuple[object, ...]) -> list[Tensor]:
         if not is_recording():
             return self._search_eagerly(positions, shared)
         if self._frozen_capacity is not None:
@@ -151,7 +163,7 @@ class NeighborList(RepeatedSearch):
 
     @property
     def rebuilds(self) -> int:
-        """How often the atoms have been binned anew. With a skin on a GPU, reading this waits."""
+        """How often the list has been searched for anew. With a skin on a GPU, this waits."""
         return int(ask("_list_rebuilds", self._state))
 
     def reserve(self, pairs: int) -> None:

@@ -104,8 +104,8 @@ def _nnpops_search(replicas: Replicas) -> list[Tensor]:
     return [torch.stack(results) for results in zip(*replicas.each(), strict=True)]
 
 
-@_rule(operators.reverse_pairs.default, _calls.SYSTEM_OFFSETS)
-def _of_found_pairs(replicas: Replicas) -> Tensor:
+@_rule(operators.reverse_pairs.default, _calls.SYSTEM_OFFSETS, _calls.PARTITION)
+def _one_tensor(replicas: Replicas) -> Tensor:
     return torch.stack(replicas.each())
 
 

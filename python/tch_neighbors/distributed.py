@@ -1,4 +1,7 @@
-"""Lets all ranks agree on a status: if one alone raised, the rest would hang in a collective."""
+"""Several ranks: each one's share of a system, and a status that all agree on.
+
+If one rank alone raised, the rest would hang in a collective.
+"""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -10,12 +13,30 @@ from torch import Tensor
 from ._arguments import ArrayLike
 from ._errors import NeighborError, TooManyNeighbors, TooManyPairs, TooManyTriplets
 from ._list import NeighborList
+from ._partition import owners
 from ._result import Outputs
 from ._status import NeighborStatus
 
-__all__ = ["check", "run"]
+__all__ = ["check", "run", "share"]
 
 T = TypeVar("T")
+
+
+def share(
+    positions: Tensor,
+    cell: ArrayLike = None,
+    pbc: ArrayLike = None,
+    group: "dist.ProcessGroup | None" = None,
+) -> Tensor:
+    """This rank's `centers`: a compact region with an equal share of the atoms.
+
+    Every rank must give the same values, and their lists then make up the full list exactly.
+    Nothing is sent. The shares stay exact as atoms move, and only grow less compact.
+    """
+    rank = dist.get_rank(group)
+    if rank < 0:
+        raise ValueError("group: expected one that this rank is in, got another")
+    return owners(positions, dist.get_world_size(group), rank, cell, pbc) >= 0
 
 
 def check(status: NeighborStatus, group: "dist.ProcessGroup | None" = None) -> None:

@@ -33,6 +33,7 @@ __all__ = [
     "neighbor_matrix",
     "neighbor_pairs",
     "pair_vectors",
+    "partition",
     "system_offsets",
     "triplets",
     "within",
@@ -246,7 +247,7 @@ def within(
 ) -> Tensors:
     """`NeighborPairs.within`, given the search's `positions`, or its queries and `points`.
 
-    Only their lengths count. The cutoff must not be above the list's, which its tensors cannot tell.
+    Only their lengths count. Nothing here can check that the cutoff is at most the list's.
     """
     longer = (
         found.pairs,
@@ -370,6 +371,14 @@ def cell_list(
         results[4],
         results[-1],
     )
+
+
+def partition(
+    positions: Tensor, parts: int, cell: Tensor | None = None, pbc: Tensor | None = None
+) -> Tensor:
+    """`tch_neighbors.partition`."""
+    owners: Tensor = torch.ops.tch_neighbors.partition(positions, parts, None, cell, pbc)
+    return owners
 
 
 def pair_vectors(
@@ -561,5 +570,5 @@ class NeighborList(NeighborSearch):
 
     @torch.jit.export
     def rebuilds(self) -> int:
-        """How often the atoms have been binned anew. With a skin on a GPU, this waits."""
+        """How often the list has been searched for anew. With a skin on a GPU, this waits."""
         return int(self.state.rebuilds())

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import re
 import subprocess
 import sys
@@ -141,3 +142,10 @@ def execute(*command, fails=False, **options):
 
 def python(*arguments, **options):
     return execute(sys.executable, *arguments, **options)
+
+
+def torchrun(script, ranks=2):
+    loopback = {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    options = [f"--nproc-per-node={ranks}", "--local-addr=127.0.0.1", "--rdzv-endpoint=127.0.0.1:0"]
+    launcher = ["-m", "torch.distributed.run", "--rdzv-backend=c10d", "--rdzv-conf=is_host=1"]
+    return python(*launcher, *options, script, env=os.environ | loopback)[0]

@@ -9,7 +9,14 @@ from support import ROOT, python_blocks
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/python.md", "docs/gradients.md", "docs/embedding.md", "docs/migration.md"],
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/gradients.md",
+        "docs/embedding.md",
+        "docs/migration.md",
+        "docs/reuse.md",
+    ],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     code = "\n".join(python_blocks(ROOT / page))

@@ -123,6 +123,22 @@ def test_a_skin_rebuilds_for_large_moves_only(device):
         assert neighbors.rebuilds == rebuilds
 
 
+def test_a_skin_gives_the_sorted_order_under_a_compiler_and_vmap(device):
+    positions, cell = liquid(300, device, side=14)
+    neighbors = tn.NeighborList(CUTOFF, skin=0.5, capacity=3000, min_cutoff=0.5)
+    neighbors.freeze()
+    options = {"cell": cell, "capacity": 3000, "min_cutoff": 0.5, "sorted": True}
+    expected = tn.neighbor_pairs(positions, CUTOFF, **options).distances
+
+    def distances(positions):
+        return neighbors(positions, cell=cell).distances
+
+    compiled = torch.compile(distances, fullgraph=True, backend="aot_eager")
+    for found in (compiled(positions), *torch.vmap(distances)(positions.expand(2, -1, -1))):
+        assert torch.equal(found, expected)
+    assert neighbors(positions, cell=cell).offsets is None
+
+
 def test_a_skin_decides_inside_a_graph(cuda):
     positions, cell = liquid(60, cuda, torch.float64, side=12)
     neighbors = tn.NeighborList(CUTOFF, skin=1.0, full=True, shifts=True, sorted=True)

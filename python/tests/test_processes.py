@@ -1,14 +1,13 @@
 """Data loaders, ranks, and loading the library."""
 
 import json
-import os
 import re
 import shutil
 from pathlib import Path
 
 import pytest
 import torch
-from support import ROOT, python
+from support import ROOT, python, torchrun
 
 import tch_neighbors as tn
 
@@ -57,13 +56,6 @@ worker.join()
 def test_a_worker_raises_in_the_parent():
     with pytest.raises(tn.TooManyPairs, match="required"):
         loaded(Clouds(capacity=1), "fork")
-
-
-def torchrun(script):
-    loopback = {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
-    options = ["--nproc-per-node=2", "--local-addr=127.0.0.1", "--rdzv-endpoint=127.0.0.1:0"]
-    launcher = ["-m", "torch.distributed.run", "--rdzv-backend=c10d", "--rdzv-conf=is_host=1"]
-    return python(*launcher, *options, script, env=os.environ | loopback)[0]
 
 
 def test_ranks_raise_the_same_error():

@@ -45,14 +45,14 @@ impl NeighborList {
         Self { options, state }
     }
 
-    /// Keeps the atoms in their bins, which are `skin` wider than the cutoff, until an atom has
-    /// strayed or the cell has changed too much. The device decides, so nothing waits, and the
-    /// pairs are always those of a fresh search. `docs/formats.md` says where this pays.
+    /// Keeps the pairs within `cutoff + skin` as candidates, and only sifts those until an atom has
+    /// strayed by half the skin or the cell has changed too much. The device decides, so nothing
+    /// waits, and the list is always that of a fresh sorted search.
     pub fn with_skin(options: Options, skin: f64) -> Result<Self> {
         Ok(Self::starting(options, List::with_skin(skin)?))
     }
 
-    /// How often the atoms have been binned anew. With a skin on a GPU, this waits for the stream.
+    /// How often the list has been searched for anew. With a skin, this waits for its queued calls.
     pub fn rebuilds(&self) -> Result<usize> {
         self.state.rebuilds()
     }

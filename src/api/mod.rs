@@ -7,6 +7,7 @@ mod guarded;
 mod list;
 mod matrix;
 mod pairs;
+mod partition;
 mod streams;
 mod vectors;
 
@@ -17,5 +18,6 @@ pub use guarded::Guarded;
 pub use list::NeighborList;
 pub use matrix::{MatrixOutputs, NeighborMatrix, neighbor_matrix};
 pub use pairs::{NeighborPairs, cross_pairs, neighbor_pairs};
+pub use partition::{partition, share};
 pub use streams::{CudaStream, StreamGuard};
 pub use vectors::pair_vectors;

@@ -19,13 +19,15 @@ pub(super) struct Budget {
     /// Set when the pairs must all fit in memory.
     bytes_per_pair: Option<usize>,
     room: OnceCell<usize>,
+    /// The caller has no use for more pairs.
+    most: usize,
 }
 
 impl Budget {
     const SURELY_ROOM: usize = memory::SURELY_AVAILABLE / 64;
 
-    pub fn new(bytes_per_pair: Option<usize>) -> Self {
-        Self { bytes_per_pair, ..Self::default() }
+    pub fn new(bytes_per_pair: Option<usize>, most: usize) -> Self {
+        Self { bytes_per_pair, most, ..Self::default() }
     }
 
     fn spend(&self, counted: usize, examined: usize) {
@@ -42,6 +44,7 @@ impl Budget {
         let counted = self.counted.load(Relaxed);
         let measure = || self.bytes_per_pair.map_or(MAX_PAIRS, |bytes| memory::available() / bytes);
         self.examined.load(Relaxed) > MAX_EXAMINED
+            || counted > self.most
             || (counted > Self::SURELY_ROOM
                 && counted > *self.room.get_or_init(|| measure().min(MAX_PAIRS)))
     }

@@ -43,7 +43,7 @@ mod tiles;
 mod vectors;
 mod walk;
 
-pub(crate) use derive::{triplets, within};
+pub(crate) use derive::{Skin, triplets, within};
 pub(crate) use describe::describe_bins;
 pub(crate) use offsets::system_offsets;
 pub(crate) use pullback::pull_back;

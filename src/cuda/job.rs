@@ -10,7 +10,7 @@ use super::stream::Queue;
 use crate::base::Result;
 use crate::ffi::Addresses;
 use crate::ffi::kernels::{self, Input, Output, Pass, Search};
-use crate::request::{KeptBins, Request, Shape};
+use crate::request::Request;
 
 pub(super) fn address<T>(tensor: Option<&Tensor>) -> *mut T {
     tensor.map_or(null_mut(), |tensor| tensor.data_ptr().cast())
@@ -18,19 +18,14 @@ pub(super) fn address<T>(tensor: Option<&Tensor>) -> *mut T {
 
 pub(super) struct Job<'a> {
     queue: &'a Queue,
-    input: Input,
+    pub input: Input,
     scratch: Option<Tensor>,
     _uploads: Vec<Tensor>,
     pub flag: PinnedFlag,
 }
 
 impl<'a> Job<'a> {
-    pub fn new(
-        request: &Request,
-        queue: &'a Queue,
-        stop_count: usize,
-        kept: Option<&mut KeptBins>,
-    ) -> Result<Self> {
+    pub fn new(request: &Request, queue: &'a Queue, stop_count: usize) -> Result<Self> {
         let (mut flag, mut uploads) = (PinnedFlag::new(queue.stream.gpu)?, Vec::new());
         // On the host, one cell or pbc for all systems goes among the kernels' parameters.
         let by_value = [
@@ -58,10 +53,7 @@ impl<'a> Job<'a> {
             input.queries = place(&queries.positions)?;
             input.query_batch = queries.batch.as_ref().map_or(Ok(null()), place)?.cast();
         }
-        let scratch = choose_scratch(request, &mut input, queue, kept)?;
-        if queue.capture.is_some() && input.keeps_bins {
-            flag.kept = scratch.as_ref().map(Tensor::shallow_clone);
-        }
+        let scratch = new_scratch(request, &input)?;
         Ok(Self { queue, input, scratch, _uploads: uploads, flag })
     }
 
@@ -129,30 +121,8 @@ fn describe(request: &Request, tensors: Addresses, stop_count: usize) -> Input {
     }
 }
 
-/// Kept bins if there are any to use, which `input` is then told; or else fresh scratch, if needed.
-fn choose_scratch(
-    request: &Request,
-    input: &mut Input,
-    queue: &Queue,
-    kept: Option<&mut KeptBins>,
-) -> Result<Option<Tensor>> {
-    let slots = request.size.unwrap_or(0) as i64;
+fn new_scratch(request: &Request, input: &Input) -> Result<Option<Tensor>> {
     // SAFETY: a stream proves that the kernels are linked, and this one only does arithmetic.
-    let bytes = |input: &Input| unsafe { kernels::tchn_scratch_bytes(input, slots) };
-    if let Some(kept) = kept {
-        let bin_width = input.cutoff + kept.skin;
-        let keeping =
-            Input { keeps_bins: true, bin_width, per_bin_width: 1.0 / bin_width, ..*input };
-        let scratch = if queue.capture.is_some() {
-            kept.captured_scratch(request)
-        } else {
-            Some(kept.gpu_scratch(Shape::of(request, queue.stream.handle.addr()), bytes(&keeping))?)
-        };
-        if scratch.is_some() {
-            *input = keeping;
-            return Ok(scratch);
-        }
-    }
-    let needed = Some(bytes(input)).filter(|&bytes| bytes > 0);
-    Ok(needed.map(|bytes| Tensor::f_empty([bytes], (Kind::Uint8, request.device))).transpose()?)
+    let bytes = unsafe { kernels::tchn_scratch_bytes(input, request.size.unwrap_or(0) as i64) };
+    Ok((bytes > 0).then(|| Tensor::f_empty([bytes], (Kind::Uint8, request.device))).transpose()?)
 }

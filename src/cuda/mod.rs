@@ -13,7 +13,7 @@ mod stream;
 mod symmetric;
 
 pub(crate) use derivatives::{measure, pull_back, push_forward};
-pub(crate) use derive::{Verdict, triplets, within};
+pub(crate) use derive::{Skin, Verdict, triplets, within};
 pub(crate) use found::{reverse_slots, system_offsets};
 pub(crate) use gpu::{Gpu, driver_is_present};
 pub(crate) use pinned::PinnedFlag;

@@ -1,7 +1,8 @@
 //! The pinned flag that a call reports through, and the host values that it uploads.
 
+use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 
 use cudarc::driver::{DriverError, result, sys};
 use tch::{Device, Kind, Tensor};
@@ -12,7 +13,7 @@ use super::stream::Queue;
 use crate::base::{Report, Result};
 use crate::ffi::kernels::Flag;
 
-fn pool(gpu: &Gpu) -> MutexGuard<'_, Pool> {
+pub(super) fn pool(gpu: &Gpu) -> MutexGuard<'_, Pool> {
     gpu.pool.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -25,8 +26,8 @@ pub(crate) struct PinnedFlag {
     flag: Block,
     uploads: Vec<Block>,
     event: sys::CUevent,
-    /// Memory of ours that a graph needs for as long as it needs the flag.
-    pub(super) kept: Option<Tensor>,
+    /// Memory of ours that the call, or its graph, needs for as long as it needs the flag.
+    kept: Option<ManuallyDrop<Arc<dyn Send + Sync>>>,
 }
 
 // SAFETY: the flag is all atomics, uploads and `kept` are only dropped, and events are thread-safe.
@@ -89,6 +90,16 @@ impl PinnedFlag {
         Ok(recorded.result()?)
     }
 
+    pub(super) fn keep(&mut self, memory: Arc<dyn Send + Sync>) {
+        self.kept = Some(ManuallyDrop::new(memory));
+    }
+
+    /// Takes over the memory of a flag whose work is queued ahead of this one's, with no event.
+    pub(super) fn adopt(&mut self, other: Self) {
+        self.uploads.extend(other.uploads.into_iter().chain([other.flag]));
+        pool(self.gpu).give_back(other.event, std::iter::empty());
+    }
+
     pub fn holds_memory(&self) -> bool {
         !self.uploads.is_empty() || self.kept.is_some()
     }
@@ -127,6 +138,7 @@ impl PinnedFlag {
     /// # Safety
     /// No queued work and no living graph uses this flag.
     pub unsafe fn recycle(self) {
+        drop(self.kept.map(ManuallyDrop::into_inner));
         pool(self.gpu).give_back(self.event, self.uploads.into_iter().chain([self.flag]));
     }
 }

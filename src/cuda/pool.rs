@@ -62,6 +62,10 @@ impl Pool {
 
     pub fn give_back(&mut self, event: sys::CUevent, blocks: impl Iterator<Item = Block>) {
         self.events.push(event);
+        self.give_back_blocks(blocks);
+    }
+
+    pub fn give_back_blocks(&mut self, blocks: impl Iterator<Item = Block>) {
         blocks.for_each(|block| self.blocks[block.class].push(block));
     }
 }

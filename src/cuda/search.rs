@@ -9,18 +9,17 @@ use crate::base::limits::MAX_PAIRS;
 use crate::base::{Error, Report, Result};
 use crate::ffi::kernels::{self, Output, Pass};
 use crate::layout::{BinTables, Frame, Outputs};
-use crate::request::{Format, KeptBins, Request};
+use crate::request::{Format, Request};
 
 /// Never waits.
 pub(crate) fn search_padded(
     request: &Request,
     queue: &Queue,
     size: usize,
-    kept: Option<&mut KeptBins>,
 ) -> Result<(Outputs, PinnedFlag)> {
     let outputs = Outputs::allocate(request, size, new_frame(request)?)?;
     let row_scratch = new_row_scratch(request, &outputs)?;
-    let job = Job::new(request, queue, MAX_PAIRS, kept)?;
+    let job = Job::new(request, queue, MAX_PAIRS)?;
     // SAFETY: `target` describes tensors that were just allocated to these sizes.
     unsafe {
         job.launch(Pass::Whole, &outputs.status, target(request, &outputs, row_scratch.as_ref()))
@@ -31,7 +30,7 @@ pub(crate) fn search_padded(
 /// Waits for the count, and raises any fault itself.
 pub(crate) fn search_exact(request: &Request, queue: &Queue) -> Result<(Outputs, Report)> {
     let room = room(request, queue);
-    let (frame, job) = (new_frame(request)?, Job::new(request, queue, room, None)?);
+    let (frame, job) = (new_frame(request)?, Job::new(request, queue, room)?);
     let counts = Output { rows: address(frame.rows.as_ref()), ..Output::default() };
     // SAFETY: a count writes only the frame.
     unsafe { job.launch(Pass::Count, &frame.status, counts) }?;
@@ -55,7 +54,7 @@ pub(crate) fn search_exact(request: &Request, queue: &Queue) -> Result<(Outputs,
 /// Never waits.
 pub(crate) fn describe_bins(request: &Request, queue: &Queue) -> Result<(BinTables, PinnedFlag)> {
     let tables = BinTables::zeroed(request)?;
-    let job = Job::new(request, queue, MAX_PAIRS, None)?;
+    let job = Job::new(request, queue, MAX_PAIRS)?;
     let output = Output {
         bins: tables.places.data_ptr().cast(),
         grids: tables.grids.data_ptr().cast(),

@@ -22,7 +22,7 @@ pub(crate) fn symmetric_padded(
     let first = request.before_symmetry();
     let nearest = Outputs::allocate(&first, first.size.unwrap_or(0), new_frame(&first)?)?;
     let (row_scratch, job) =
-        (new_row_scratch(&first, &nearest)?, Job::new(&first, queue, MAX_PAIRS, None)?);
+        (new_row_scratch(&first, &nearest)?, Job::new(&first, queue, MAX_PAIRS)?);
     // The host must not take the first search's outcome for the call's.
     let unseen = Tensor::f_zeros([size_of::<Flag>() as i64], (Kind::Uint8, request.device))?;
     let output = target(&first, &nearest, row_scratch.as_ref());
@@ -44,7 +44,7 @@ pub(crate) fn symmetric_padded(
 pub(crate) fn symmetric_exact(request: &Request, queue: &Queue) -> Result<(Outputs, Report)> {
     let (first, room) = (request.before_symmetry(), room(request, queue));
     let (nearest, frame) = (search_exact(&first, queue)?.0, new_frame(request)?);
-    let job = Job::new(&first, queue, room, None)?;
+    let job = Job::new(&first, queue, room)?;
     let merge = Merge::new(request, queue, &job, (&first, &nearest))?;
     // SAFETY: a count writes only the status.
     unsafe { merge.launch(Pass::Count, &frame.status, Output::default()) }?;

@@ -195,6 +195,12 @@ impl Planner {
         self.collect_where(|call| call.thread == thread::current().id() || !call.status.is_shared())
     }
 
+    /// Waits for every call and replay that is queued, without reading their outcomes.
+    pub fn wait(&self) -> Result<()> {
+        let statuses = self.in_flight.iter().map(|call| &call.status);
+        statuses.chain(&self.captured).try_for_each(NeighborStatus::wait)
+    }
+
     /// Waits for every call in flight.
     pub fn finish(&mut self) -> Result<()> {
         for call in &self.in_flight {

@@ -5,7 +5,7 @@ use tch::{Kind, Tensor};
 use crate::base::{Error, Report, Result};
 use crate::cuda::{self, Queue};
 use crate::layout::{BinTables, CellOutputs, Frame, Outputs};
-use crate::request::{Format, KeptBins, Options, Request, System};
+use crate::request::{Format, Options, Request, System};
 use crate::status::{NeighborStatus, warn_of_unread};
 use crate::{cpu, ffi};
 
@@ -16,26 +16,23 @@ fn known<T>((outputs, report): (T, Report)) -> (T, NeighborStatus) {
 /// The outputs have no gradient yet.
 pub(crate) fn search(request: &Request) -> Result<(Outputs, NeighborStatus)> {
     warn_of_unread()?;
-    search_quietly(request, None)
+    search_quietly(request)
 }
 
 /// A warning may run the user's code, so this is the search for whoever holds a lock.
-pub(super) fn search_quietly(
-    request: &Request,
-    kept: Option<&mut KeptBins>,
-) -> Result<(Outputs, NeighborStatus)> {
+pub(super) fn search_quietly(request: &Request) -> Result<(Outputs, NeighborStatus)> {
     ffi::keep_cuda_linked();
     let is_symmetric = request.options.symmetrize.is_some();
     match (Queue::on(request.device)?, request.size) {
         (Some(Queue { capture: Some(_), .. }), None) => Err(Error::SizeUnknownInCapture),
         _ if request.atoms == 0 || request.rows() == 0 => no_atoms(request).map(known),
-        (None, _) => cpu::search(request, kept).map(known),
+        (None, _) => cpu::search(request).map(known),
         (Some(queue), None) if is_symmetric => cuda::symmetric_exact(request, &queue).map(known),
         (Some(queue), None) => cuda::search_exact(request, &queue).map(known),
         (Some(queue), Some(size)) => {
             let (outputs, flag) = match is_symmetric {
                 true => cuda::symmetric_padded(request, &queue, size)?,
-                false => cuda::search_padded(request, &queue, size, kept)?,
+                false => cuda::search_padded(request, &queue, size)?,
             };
             Ok((outputs, NeighborStatus::queued(flag, &queue)?))
         }

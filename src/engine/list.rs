@@ -5,10 +5,11 @@ use std::sync::MutexGuard;
 use super::capacity::Planner;
 use super::dispatch;
 use super::history::History;
+use super::skin::Skin;
 use crate::base::{Error, PerProcess, Result};
 use crate::cuda::Queue;
 use crate::layout::Outputs;
-use crate::request::{Format, KeptBins, Request};
+use crate::request::{Format, Request};
 use crate::status::{NeighborStatus, warn_of_unread};
 use crate::torch::autograd_moment;
 
@@ -23,9 +24,7 @@ pub(crate) struct List {
 struct Memory {
     planner: Planner,
     history: History,
-    /// Set when there is a skin.
-    kept: Option<KeptBins>,
-    searches: usize,
+    skin: Skin,
 }
 
 impl List {
@@ -44,8 +43,7 @@ impl List {
         self.memory.lock(|parents| Memory {
             planner: parents.map(|memory| memory.planner.without_calls()).unwrap_or_default(),
             history: History::default(),
-            kept: (self.skin > 0.0).then(|| KeptBins::new(self.skin)),
-            searches: 0,
+            skin: Skin::new(self.skin),
         })
     }
 
@@ -55,7 +53,10 @@ impl List {
 
     pub fn rebuilds(&self) -> Result<usize> {
         let memory = self.memory();
-        memory.kept.as_ref().map_or(Ok(memory.searches), KeptBins::rebuilds)
+        if self.skin > 0.0 {
+            memory.planner.wait()?;
+        }
+        Ok(memory.skin.rebuilds())
     }
 
     /// Whether a call that has just overflowed is worth repeating.
@@ -79,7 +80,7 @@ impl List {
     /// Sets the request's size and format, and searches.
     pub fn search(&self, request: &mut Request) -> Result<(Outputs, NeighborStatus)> {
         warn_of_unread()?;
-        // Any other order would depend on when the bins were built.
+        // Any other order would depend on when the candidates were found.
         if self.skin > 0.0 && request.format == Format::Unordered {
             request.format = Format::Sorted;
         }
@@ -94,7 +95,8 @@ impl Memory {
             && let Some(size) = self.history.replay(now).or(self.planner.capacity())
         {
             request.size = Some(size);
-            return dispatch::search_quietly(request, self.kept.as_mut());
+            // These positions are old, and would only displace the candidates.
+            return dispatch::search_quietly(request);
         }
         let capturing = Queue::is_capturing(request.device)?;
         if !capturing {
@@ -108,7 +110,6 @@ impl Memory {
             }
             other => other?,
         };
-        self.searches += 1;
         self.history.record(now, request.size.unwrap_or(0));
         self.planner.record(&status, request.atoms, capturing);
         Ok((outputs, status))
@@ -116,11 +117,12 @@ impl Memory {
 
     fn search_as_planned(&mut self, request: &mut Request) -> Result<(Outputs, NeighborStatus)> {
         request.size = self.planner.plan(request.atoms);
-        if request.size.is_none() {
-            let pairs = dispatch::search_quietly(request, None)?.0.slots;
+        let measures = request.size.is_none();
+        if measures {
+            let pairs = dispatch::search_quietly(request)?.0.slots;
             self.planner.learn(pairs, request.atoms);
             request.size = self.planner.plan(request.atoms);
         }
-        dispatch::search_quietly(request, self.kept.as_mut())
+        self.skin.search(request, measures)
     }
 }

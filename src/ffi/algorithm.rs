@@ -10,7 +10,7 @@ pub enum Algorithm {
     Auto,
     /// Always bin the atoms. The CPU does so in any case.
     CellList,
-    /// Try every pair of atoms in each system of at most 2,000, unless it has very many images, a
-    /// skin or `max_neighbors`.
+    /// Try every pair of atoms in each system of at most 2,000, unless it has very many images or
+    /// `max_neighbors`.
     AllPairs,
 }

@@ -4,8 +4,9 @@
 //! Outputs and scratch come uninitialised. Those functions that return `i32` return a `cudaError_t`.
 
 use std::ffi::c_void;
+use std::sync::atomic::AtomicI64;
 
-use super::kernels::Flag;
+use super::kernels::{Flag, Input};
 use crate::base::Report;
 
 /// Where a call runs, and where it reports.
@@ -75,9 +76,64 @@ pub(crate) struct Triplets {
     pub errand: Errand,
 }
 
+/// What a skin's kernels tell each other. It starts zeroed.
+#[repr(C)]
+pub(crate) struct SkinControl {
+    /// Of the latest wider search.
+    pub report: Report,
+    pub rebuilds: i64,
+    /// There are candidates.
+    pub is_built: i32,
+    /// The `only_if` of the wider search, and that of the fresh one which stands in for sifting.
+    pub rebuild: i32,
+    pub afresh: i32,
+    /// The types, their table or the radii have a fault.
+    pub is_suspect: i32,
+}
+
+/// What they tell the host, in pinned memory.
+#[repr(C)]
+pub(crate) struct SkinNotes {
+    pub rebuilds: AtomicI64,
+    /// The candidates of the latest wider search: -1 if it stopped counting, 0 after another fault.
+    pub required: AtomicI64,
+}
+
+/// An input of the wider search, and its copy. The copy is aligned to eight bytes.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) struct WatchedBytes {
+    pub now: *const u8,
+    pub then: *mut u8,
+    pub bytes: i64,
+}
+
+/// One call of a list with a skin.
+#[repr(C)]
+pub(crate) struct Skin {
+    /// Of a fresh search.
+    pub input: Input,
+    pub reach: f64,
+    pub control: *mut SkinControl,
+    pub notes: *mut SkinNotes,
+    /// The wider search's outputs, with int32 indices. Its deltas and distances are not read.
+    pub candidates: PairColumns,
+    /// `tchn_skin_bytes`, kept between calls like the four above.
+    pub memory: *mut c_void,
+    pub watched: [WatchedBytes; 6],
+    /// With `max_neighbors`, a float for each candidate.
+    pub keys: *mut c_void,
+    pub sifted: Sifted,
+    /// With `tchn_sift_scratch_bytes` for the candidates' slots.
+    pub errand: Errand,
+}
+
 cuda_functions! {
     pub fn tchn_sift_scratch_bytes(slots: i64, multiprocessors: i32) -> i64;
     pub fn tchn_within(job: &Within) -> i32;
     pub fn tchn_triplet_scratch_bytes(atoms: i32) -> i64;
     pub fn tchn_triplets(job: &Triplets) -> i32;
+    pub fn tchn_skin_bytes(input: &Input, room: i64) -> i64;
+    pub fn tchn_skin_follow(job: &Skin) -> i32;
+    pub fn tchn_skin_sift(job: &Skin) -> i32;
 }

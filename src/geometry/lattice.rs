@@ -28,8 +28,6 @@ pub(crate) struct Grid {
     pub(super) unimodular: [Vec3; 3],
     /// The rows of `unimodular`, packed.
     pub(super) image: [Shift; 3],
-    /// How many bins an atom may stray from a kept bin.
-    pub(super) leeway: [f64; 3],
     pub(super) bins: [i32; 3],
     pub(super) reach: [i32; 3],
     pub(super) periodic: [bool; 3],

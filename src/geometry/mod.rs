@@ -5,10 +5,13 @@ mod images;
 mod lattice;
 mod pair;
 mod skin;
+mod slices;
 mod vector;
 
 pub(crate) use bins::{Bin, Mesh, Place};
 pub(crate) use images::Lattice;
 pub(crate) use lattice::Grid;
 pub(crate) use pair::{Real, is_minimum_image, pair_delta, shifted_delta, squared_threshold};
+pub(crate) use skin::{PeriodicRows, Strain};
+pub(crate) use slices::slicing_axes;
 pub(crate) use vector::{Shift, Vec3};

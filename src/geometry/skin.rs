@@ -1,57 +1,115 @@
-//! Whether bins that were laid out for a wider cutoff still serve.
+//! Whether the pairs that were within `reach` still include all that are within the cutoff.
 //!
-//! The grid keeps its integer structure and is stretched onto the present cell. Along each axis a
-//! pair then spans at most `needed` bins, while the shell reaches `reach`. If no atom has left its
-//! bin by more than half the difference, every pair still lies within a shell. An atom may have
-//! been wrapped meanwhile, so it is measured from the nearest image of its bin.
+//! Let `A` be the linear map that takes the earlier cell to the present one. An atom has strayed by
+//! `u = now - then @ A - wrap @ cell`, for whichever `wrap` suits. A pair's delta is then its earlier
+//! one times `A`, plus `u[j] - u[i]`. So a pair that was no candidate is still at least
+//! `reach * s - 2 max |u|` long, where `s` is the least factor by which `A` stretches anything.
 
-use super::bins::Bin;
-use super::lattice::{BIN_WIDTH, Basis, Grid};
-use super::vector::{Shift, Vec3};
+use super::vector::Vec3;
 
-/// Further out, a fresh binning decides, and applies the limit on distance.
-const MAX_KEPT_LAPS: f64 = (1 << 17) as f64;
+/// Further out a search decides, and applies its limit on distance.
+const MAX_LAPS: f64 = (1 << 17) as f64;
+/// The shifts that atoms within that can have.
+const MAX_SHIFT: f64 = 8.0 * MAX_LAPS;
+/// Above the rounding of a distance: relative to it, and to the coordinates.
+const ROUNDING: [f64; 2] = [2e-6, 1e-12];
+/// Past this growth in squared length, most candidates are a waste.
+const MAX_GROWTH: f64 = 4.0;
 
-impl Grid {
-    /// This grid on the cell of `fresh`, which was laid for `bin_width`. `None` if it would lose
-    /// pairs, or be much slower than `fresh`.
-    pub fn refit(&self, fresh: &Self, cutoff: f64, bin_width: f64) -> Option<Self> {
-        if self.periodic != fresh.periodic {
-            return None;
+/// A system's cell. The rows of open axes are zero, and those of periodic ones never are.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct PeriodicRows(pub [Vec3; 3]);
+
+impl PeriodicRows {
+    pub fn new(cell: [Vec3; 3], periodic: [bool; 3]) -> Self {
+        Self([0, 1, 2].map(|a| match periodic[a] {
+            true if cell[a] == Vec3::default() => Vec3([f64::NAN; 3]),
+            true => cell[a],
+            false => Vec3::default(),
+        }))
+    }
+
+    fn is_open(&self, axis: usize) -> bool {
+        self.0[axis] == Vec3::default()
+    }
+
+    /// Each reads a vector's coefficient along one row. That of an open axis is zero.
+    fn duals(&self) -> [Vec3; 3] {
+        let products = |a: usize| Vec3(self.0.map(|row| row.dot(self.0[a])));
+        let gram = [0, 1, 2].map(|a| if self.is_open(a) { Vec3::AXES[a] } else { products(a) });
+        let per_volume = 1.0 / gram[0].dot(gram[1].cross(gram[2]));
+        [0, 1, 2].map(|a| (gram[(a + 1) % 3].cross(gram[(a + 2) % 3]) * per_volume).times(&self.0))
+    }
+}
+
+/// How one system's cell has changed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Strain {
+    pub now: PeriodicRows,
+    duals: [Vec3; 3],
+    /// The rows of `A`, less the identity.
+    change: [Vec3; 3],
+    /// How far an atom may stray. Negative or NaN if the cell alone has changed too much.
+    leeway: f64,
+}
+
+impl Strain {
+    pub fn new(then: &PeriodicRows, now: PeriodicRows, cutoff: f64, reach: f64) -> Self {
+        let (duals, moved) = (then.duals(), [0, 1, 2].map(|a| now.0[a] - then.0[a]));
+        let change = [0, 1, 2].map(|k| Vec3(duals.map(|dual| dual.0[k])).times(&moved));
+        let map = [0, 1, 2].map(|k| Vec3::AXES[k] + change[k]);
+        let sum = |row: Vec3| row.abs().0.iter().sum::<f64>();
+        // Gershgorin's discs bound the squared factors. `error` is what `A` misses of the new cell.
+        let (mut least, mut error, mut holds) = (f64::INFINITY, 0.0, true);
+        for a in 0..3 {
+            let products = Vec3(map.map(|row| row.dot(map[a])));
+            least = least.min(2.0 * products.0[a] - sum(products));
+            error += sum(then.0[a].times(&change) - moved[a]);
+            holds &= sum(products) <= MAX_GROWTH && then.is_open(a) == now.is_open(a);
         }
-        let rows = self.unimodular.map(|steps| steps.times(&fresh.cell) * (1.0 / bin_width));
-        let mut basis = Basis { rows, steps: self.unimodular, periodic: self.periodic };
-        basis.complete();
-        let mut grid = Self { cell: fresh.cell, ..self.clone() };
-        let holds = (0..3).all(|a| {
-            let width = if self.periodic[a] { bin_width } else { bin_width * BIN_WIDTH };
-            grid.to_grid[a] = basis.dual(a) * (1.0 / width);
-            let needed = BIN_WIDTH * cutoff * grid.to_grid[a].length() * self.bins_per_unit(a);
-            grid.leeway[a] = (f64::from(self.reach[a]) - needed) / 2.0;
-            grid.leeway[a] >= 0.0
-                && fresh.bins[a] <= 2 * self.bins[a]
-                && 2 * fresh.reach[a] >= self.reach[a]
-        });
-        holds.then_some(grid)
+        let slack = reach * least.sqrt() * (1.0 - ROUNDING[0]) - cutoff - MAX_SHIFT * error;
+        Self { now, duals, change, leeway: if holds { slack / 2.0 } else { -1.0 } }
     }
 
-    fn bins_per_unit(&self, axis: usize) -> f64 {
-        if self.periodic[axis] { self.bins[axis].into() } else { 1.0 }
+    /// The lattice vectors by which an atom has been wrapped, unless it has strayed too far.
+    #[inline(always)]
+    pub fn follow(&self, then: Vec3, now: Vec3) -> Option<Vec3<i32>> {
+        let fractions = |vector: Vec3| Vec3(self.duals.map(|dual| dual.dot(vector)));
+        let leeway = self.leeway - ROUNDING[1] * (then.max_abs() + now.max_abs());
+        let is_near = |strayed: Vec3| leeway >= 0.0 && strayed.dot(strayed) <= leeway * leeway;
+        let strayed = (now - then) - then.times(&self.change);
+        let laps = fractions(then).max_abs();
+        if is_near(strayed) {
+            return (laps <= MAX_LAPS).then(Vec3::default);
+        }
+        let wrap = fractions(strayed).map(f64::round);
+        let holds = is_near(strayed - wrap.times(&self.now.0)) && laps + wrap.max_abs() <= MAX_LAPS;
+        holds.then(|| wrap.map(|times| times as i32))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn strain(cell: [[f64; 3]; 3], periodic: [bool; 3]) -> Strain {
+        let then = PeriodicRows::new(Vec3::AXES.map(|axis| axis * 10.0), [true, true, false]);
+        Strain::new(&then, PeriodicRows::new(cell.map(Vec3), periodic), 4.0, 5.0)
     }
 
-    /// The wrap that keeps an atom in `bin`, unless it has strayed too far.
-    pub fn follow(&self, bin: Bin, position: Vec3) -> Option<Shift> {
-        let mut wrap = Vec3::default();
-        let holds = (0..3).all(|a| {
-            let (along, bins) =
-                (position.dot(self.to_grid[a]) * self.bins_per_unit(a), f64::from(self.bins[a]));
-            let from_middle = along - (f64::from(bin.along(a)) + 0.5);
-            let laps =
-                if from_middle.abs() < 0.5 * bins { 0.0 } else { (from_middle / bins).round() };
-            wrap = wrap + self.unimodular[a] * laps;
-            (from_middle - laps * bins).abs() <= 0.5 + self.leeway[a] && laps.abs() <= MAX_KEPT_LAPS
-        });
-        (holds && wrap.max_abs() <= MAX_KEPT_LAPS)
-            .then(|| Shift::pack(wrap.map(|times| times as i32)))
+    #[test]
+    fn only_shrinking_uses_up_the_skin() {
+        let leeway = |x, y| strain([x, y, [f64::NAN; 3]], [true, true, false]).leeway;
+        assert!((leeway([10.0, 0.0, 0.0], [0.0, 10.0, 0.0]) - 0.5).abs() < 1e-4);
+        assert!((leeway([6.0, 8.0, 0.0], [-8.0, 6.0, 0.0]) - 0.5).abs() < 1e-4);
+        assert!((leeway([9.0, 0.0, 0.0], [0.0, 12.0, 0.0]) - 0.25).abs() < 1e-4);
+    }
+
+    #[test]
+    fn nothing_holds_once_an_axis_has_become_periodic() {
+        for height in [0.0, 1e-12, 10.0] {
+            let now = strain([[10.0, 0.0, 0.0], [0.0, 10.0, 0.0], [0.0, 0.0, height]], [true; 3]);
+            assert_eq!(now.follow(Vec3::default(), Vec3::default()), None);
+        }
     }
 }

@@ -87,6 +87,11 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
         derive::triplets,
         Constant,
     ),
+    (
+        "partition(Tensor positions, int parts, int? only=None, SYSTEM) -> Tensor",
+        search::partition,
+        Constant,
+    ),
     ("checked(Tensor value, Tensor status) -> Tensor", statuses::checked, Checked),
     (
         "pair_vectors(Tensor positions, Tensor pairs, Tensor? shifts=None, Tensor? cell=None, \
@@ -131,9 +136,9 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
     ("_register_nnpops() -> ()", |_, _| register_nnpops(), Hidden),
 ];
 
-/// The operators that wait for their count.
+/// The operators that wait for the GPU.
 const WAITING: &[&str] =
-    &["neighbor_pairs(", "neighbor_matrix(", "cross_pairs(", "within(", "triplets("];
+    &["neighbor_pairs(", "neighbor_matrix(", "cross_pairs(", "within(", "triplets(", "partition("];
 
 fn define(space: &str, &(schema, kernel, derivative): &(&str, Kernel, Derivative)) -> Result<()> {
     const NNPOPS: &str = "Tensor positions, Scalar cutoff, Scalar max_num_neighbors, \

@@ -100,3 +100,9 @@ pub(super) fn reverse_pairs(arguments: Arguments, reply: &mut Reply) -> Result<(
     let (pairs, status) = (arguments.required(0, "pairs")?, arguments.required(1, "status")?);
     engine::reverse_slots(pairs, status, arguments.tensor(2)).map(|slots| reply.tensors([&slots]))
 }
+
+pub(super) fn partition(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let (system, _) = read(arguments, 3)?;
+    let (parts, only) = (arguments.count(1, "parts")?.unwrap_or(0), arguments.count(2, "only")?);
+    engine::partition(&system, parts, only).map(|owners| reply.tensors([&owners]))
+}

@@ -1,12 +1,12 @@
 //! What a caller asks for, and its checks.
 
 mod argument;
+mod candidates;
 mod checked;
 mod declared;
 mod derivatives;
 mod found;
 mod given;
-mod kept_bins;
 mod lattices;
 mod longer;
 mod pbc;
@@ -15,12 +15,12 @@ mod symmetry;
 mod tables;
 
 pub(crate) use argument::{Argument, host_rows, kind_of};
+pub(crate) use candidates::{WATCHED, Wider, most_candidates, watched};
 pub(crate) use checked::{HALF_LIST, Request};
 pub use declared::{Options, System};
 pub(crate) use derivatives::{MeasuredPairs, Point, Pullback, TangentResults, Tangents};
 pub(crate) use found::FoundPairs;
 pub(crate) use given::{GivenPairs, Indices, Vectors};
-pub(crate) use kept_bins::{KeptBins, Shape};
 pub(crate) use longer::{ListTensors, SortedRows, Within};
 pub use pbc::Pbc;
 pub use queries::Queries;

@@ -13,7 +13,7 @@ pub enum Pbc<'a> {
 }
 
 impl<'a> Pbc<'a> {
-    pub(super) fn tensor(self) -> Option<&'a Tensor> {
+    pub(crate) fn tensor(self) -> Option<&'a Tensor> {
         if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
     }
 }

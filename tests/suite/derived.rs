@@ -4,10 +4,10 @@ use fastrand::Rng;
 use tch::{Device, Kind, Tensor};
 use tch_neighbors::{CudaGraph, Error, NeighborPairs, Options, Triplets, neighbor_pairs};
 
+use crate::choice::Choice;
 use crate::harness::{GPU, Suite, Variant, queue_long_kernel, scaled};
 use crate::properties::random_scene;
 use crate::scene::{Found, Scene, Slot, round_to, values};
-use crate::selection::Choice;
 
 pub fn register(suite: &mut Suite) {
     suite.dtypes(within_keeps_the_near_slots_of_any_list);

@@ -14,6 +14,15 @@ namespace tchn {
 // A warp's stretch has so many rounds of 32 slots: fewer in a short list, to fill the GPU.
 constexpr int kLeastSiftRounds = 2, kMostSiftRounds = 16, kSiftBlocksPerSm = 4;
 
+// Sifting waits on gathers, so it needs many warps on each multiprocessor. Turing holds four
+// blocks.
+template <typename T>
+#if __CUDA_ARCH__ == 750
+constexpr int kSiftingBlocks = 4;
+#else
+constexpr int kSiftingBlocks = sizeof(T) == 4 ? 5 : 4;
+#endif
+
 template <typename T>
 struct KeptPair {
     int i, j;
@@ -48,26 +57,31 @@ __device__ inline void prefetch_run(const void* first, int bytes) {
         asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(first) + at));
 }
 
-// Turns a row for each lane through shared memory, so that the stores are contiguous. This lane's
-// row is number `own` of a run of `count`, and belongs in `slot`.
+template <typename T>
+__device__ inline T* own_turntable() {
+    __shared__ T turntables[kBlockWarps][3 * kWarp];
+    return turntables[threadIdx.x / kWarp];
+}
+
+// Turns a row for each lane through shared memory, so that the stores are contiguous. Lane 0's row
+// belongs in slot `base`, and is number `at` of a run of `count`.
 template <typename T, typename U>
-__device__ inline void store_turned(U* rows, int64_t slot, int own, int count, Vec<U> row) {
-    __shared__ T turns[kBlockWarps][3 * kWarp];
-    U* turn = reinterpret_cast<U*>(turns[threadIdx.x / kWarp]);
+__device__ inline void store_turned(U* rows, unsigned base, int at, int count, Vec<U> row) {
+    U* turn = reinterpret_cast<U*>(own_turntable<T>());
     const int lane = lane_id();
     reinterpret_cast<Vec<U>*>(turn)[lane] = row;
     __syncwarp();
-    U* target = rows + (3 * slot - 2 * lane);
+    U* target = reinterpret_cast<U*>(reinterpret_cast<Vec<U>*>(rows) + base) + lane;
 #pragma unroll
     for (int k = 0; k < 3 * kWarp; k += kWarp) {
-        if (unsigned(3 * own - 2 * lane + k) < unsigned(3 * count))
+        if (unsigned(3 * at + lane + k) < unsigned(3 * count))
             __stcs(target + k, turn[lane + k]);
     }
     __syncwarp();
 }
 
 template <typename Index>
-__device__ inline void store_indices(const PairColumns& columns, int64_t slot, int i, int j) {
+__device__ inline void store_indices(const PairColumns& columns, unsigned slot, int i, int j) {
     __stcs(static_cast<Index*>(columns.pairs) + slot, Index{i});
     __stcs(static_cast<Index*>(columns.pairs) + columns.slots + slot, Index{j});
 }
@@ -79,10 +93,11 @@ __device__ inline void store_pairs(const Sifted& sifted, int64_t first, int coun
     constexpr int kSector = 8;
     const PairColumns& columns = sifted.columns;
     count = max(min(int64_t{count}, columns.slots - first), int64_t{0});
-    const int lead = count != 0 ? int(first) & (kSector - 1) : 0;
 #pragma unroll 1
-    for (int own = lane_id() - lead; own < count + lane_id(); own += kWarp) {
-        const int64_t slot = first + own;
+    for (int at = count != 0 ? -(int(first) & (kSector - 1)) : 0; at < count; at += kWarp) {
+        // Slots fit 32 bits. With 64, the compiler would keep a running pointer for each store.
+        const unsigned base = unsigned(first) + at, slot = base + lane_id();
+        const int own = at + lane_id();
         const KeptPair<T> pair = pair_at(max(min(own, count - 1), 0));
         if (unsigned(own) < unsigned(count)) {
             sifted.index64 ? store_indices<long long>(columns, slot, pair.i, pair.j)
@@ -91,14 +106,14 @@ __device__ inline void store_pairs(const Sifted& sifted, int64_t first, int coun
             if (sifted.origins)
                 sifted.origins[slot] = origin_at(own);
         }
-        store_turned<T>(static_cast<T*>(columns.deltas), slot, own, count, pair.delta);
+        store_turned<T>(static_cast<T*>(columns.deltas), base, at, count, pair.delta);
         if (columns.shifts)
-            store_turned<T>(columns.shifts, slot, own, count, pair.shift);
+            store_turned<T>(columns.shifts, base, at, count, pair.shift);
     }
 }
 
 template <typename T, typename Source>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, kSiftingBlocks<T>)
     sift(const __grid_constant__ Source source, const __grid_constant__ Sifted sifted,
          const __grid_constant__ Sieve sieve) {
     __shared__ unsigned short queues[kBlockWarps][kMostSiftRounds * kWarp];

@@ -9,8 +9,6 @@ mod sort;
 mod systems;
 mod vast;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 pub(super) use self::shell::{Run, Shell};
 pub(super) use self::systems::{System, Systems};
 use self::vast::Located;
@@ -44,12 +42,10 @@ pub(super) struct Sets<T> {
 }
 
 impl<T: Real> Sets<T> {
-    /// Finds every fault of the batches, the cells and the positions on the way. Only bins with a
-    /// `skin` can be [`refreshed`](Self::refreshed).
-    pub fn new(request: &Request, skin: Option<f64>) -> Result<Result<Self, Fault>> {
+    /// Finds every fault of the batches, the cells and the positions on the way.
+    pub fn new(request: &Request) -> Result<Result<Self, Fault>> {
         let (set, cutoff) = (sound!(Members::<T>::points(request)), request.options.cutoff);
-        let bin_width = cutoff + skin.unwrap_or(0.0);
-        let systems = sound!(Systems::new(request, &set.spans, bin_width, skin.is_none()));
+        let systems = sound!(Systems::new(request, &set.spans, cutoff, true));
         let mut points = Located { places: sound!(systems.locate(&set)), systems, set };
         let mut queries = None;
         if let Some(set) = sound!(points.set.queries(request)) {
@@ -64,39 +60,6 @@ impl<T: Real> Sets<T> {
     /// The set whose members have rows.
     pub fn centres(&self) -> &Binned<T> {
         self.queries.as_ref().unwrap_or(&self.points)
-    }
-
-    /// The same bins with the request's positions and cells, if they still serve. The request has
-    /// the shape of the one they were made for.
-    pub fn refreshed(self, request: &Request, skin: f64) -> Result<Option<Self>> {
-        let Ok(set) = Members::<T>::points(request)? else { return Ok(None) };
-        let (positions, cutoff) = (set.positions, request.options.cutoff);
-        let Binned { systems: kept, atoms: earlier, bins, .. } = self.points;
-        if set.len() < positions.len() || earlier.len() < positions.len() {
-            return Ok(None);
-        }
-        let Ok(fresh) = Systems::new(request, &set.spans, cutoff + skin, false)? else {
-            return Ok(None);
-        };
-        let Some(systems) = kept.refitted(&fresh, cutoff)? else { return Ok(None) };
-        let strayed = AtomicBool::new(false);
-        let atoms = tabulate_ranges(positions.len(), |places| {
-            systems.members(places).map(|(place, system)| {
-                let index = earlier[place].index;
-                let position = positions[index as usize];
-                let wrap = systems.grid(system).follow(bins[place], position.map(T::into));
-                if wrap.is_none() {
-                    strayed.store(true, Relaxed);
-                }
-                Atom { position, wrap: wrap.unwrap_or_default().unpack(), index }
-            })
-        })?;
-        if strayed.into_inner() {
-            return Ok(None);
-        }
-        drop(earlier);
-        let cloud = Cloud::new(&systems, &atoms, cutoff)?;
-        Ok(Some(Self { points: Binned { systems, atoms, bins, cloud }, queries: None }))
     }
 }
 

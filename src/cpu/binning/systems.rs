@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::base::{Fault, FaultKind, Result};
+use crate::base::{Fault, Result};
 use crate::cpu::lattices::PerLattice;
 use crate::cpu::members::{Members, Span};
 use crate::cpu::parallel::{tabulate, tabulate_or_fault};
@@ -103,20 +103,5 @@ impl Systems {
             grid.locate(position).ok_or_else(|| set.too_far.at(set.atom(member)))
         };
         tabulate_or_fault(set.len(), |members| self.members(members).map(locate))
-    }
-
-    /// These grids stretched onto the cells of `fresh`, if it has the same systems and they serve.
-    pub(super) fn refitted(mut self, fresh: &Self, cutoff: f64) -> Result<Option<Self>> {
-        let (grids, bin_width) = (&self.grids.0, self.bin_width);
-        let refit = |row: usize| {
-            grids[row].as_ref().ok()?.refit(fresh.grids.0[row].as_ref().ok()?, cutoff, bin_width)
-        };
-        self.grids.0 = tabulate(grids.len(), |row| refit(row).ok_or(FaultKind::InvalidCell))?;
-        let serves = |(kept, fresh): (&System, &System)| {
-            (&kept.atoms, kept.lattice) == (&fresh.atoms, fresh.lattice)
-                && self.grids.0[kept.lattice].is_ok()
-                && !kept.is_refined()
-        };
-        Ok(self.list.iter().zip(&fresh.list).all(serves).then_some(self))
     }
 }

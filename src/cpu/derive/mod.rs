@@ -1,8 +1,12 @@
 //! Lists that follow from another list.
 
+mod candidates;
+mod selection;
 mod sift;
+mod skin;
 mod triplets;
 mod within;
 
+pub(crate) use skin::Skin;
 pub(crate) use triplets::triplets;
 pub(crate) use within::within;

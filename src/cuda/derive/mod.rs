@@ -1,9 +1,13 @@
 //! Queues the lists that follow from another list, on torch's current stream.
 
 mod errand;
+mod notes;
+mod skin;
+mod store;
 mod triplets;
 mod within;
 
 pub(crate) use errand::Verdict;
+pub(crate) use skin::Skin;
 pub(crate) use triplets::triplets;
 pub(crate) use within::within;
