@@ -28,7 +28,7 @@ PYTHON_FILES = [
     "README.md",
     "benches/**/*.py",
     "docs/*.md",
-    "examples/ddp/*.py",
+    "examples/*/*.py",
     "python/tests/**/*",
     "tests/data/**/*",
 ]
