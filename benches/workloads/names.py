@@ -13,8 +13,8 @@ import torch
 from . import clouds, files, models, slow, uniform
 from .workload import Workload
 
-MODEL_KINDS = ("model", "vectors", "reverse", "select")
-KINDS = ("search", "host", "skin", "slow", "nearest", "cross", *MODEL_KINDS)
+MODEL_KINDS = ("model", "vectors", "reverse", "select", "within", "triplets", "skin", "share")
+KINDS = ("search", "host", "slow", "nearest", "cross", *MODEL_KINDS)
 KNOWN_PAIRS = {"dhfr": 597_116}
 
 SHEAR = torch.tensor([[1, 0, 0], [0.3, 1, 0], [-0.2, 0.4, 1]], dtype=torch.float64)

@@ -38,8 +38,8 @@ enum class Algorithm : uint8_t {
   Auto,
   /// Always bin the atoms. The CPU does so in any case.
   CellList,
-  /// Try every pair of atoms in each system of at most 2,000, unless it has very many images, a
-  /// skin or `max_neighbors`.
+  /// Try every pair of atoms in each system of at most 2,000, unless it has very many images or
+  /// `max_neighbors`.
   AllPairs,
 };
 
@@ -90,6 +90,7 @@ enum class FaultKind : int64_t {
   InvalidQueryBatch,
   NonFiniteQuery,
   QueryTooFar,
+  TooManyTriplets,
 };
 
 /// On the GPU. A tensor that is not given is null.
@@ -134,9 +135,6 @@ struct Input {
   bool host_pbc[3];
   double cutoff;
   double per_cutoff;
-  /// `cutoff + skin`.
-  double bin_width;
-  double per_bin_width;
   /// A pair is listed when its squared distance is below this.
   double threshold;
   double max_type_cutoff;
@@ -156,8 +154,6 @@ struct Input {
   bool per_pair;
   /// An entry of `type_cutoffs` that is unlike its mirror image is a fault.
   bool symmetric_types;
-  /// The scratch starts zeroed, and is handed back for the next search.
-  bool keeps_bins;
   Format format;
 };
 

@@ -1,6 +1,7 @@
 //! The search and its backward on a GPU, and the driver objects that a status needs.
 
 mod derivatives;
+mod derive;
 mod found;
 mod gpu;
 mod job;
@@ -12,6 +13,7 @@ mod stream;
 mod symmetric;
 
 pub(crate) use derivatives::{measure, pull_back, push_forward};
+pub(crate) use derive::{Skin, Verdict, triplets, within};
 pub(crate) use found::{reverse_slots, system_offsets};
 pub(crate) use gpu::{Gpu, driver_is_present};
 pub(crate) use pinned::PinnedFlag;

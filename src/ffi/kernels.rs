@@ -44,9 +44,6 @@ pub(crate) struct Input {
     pub host_pbc: [bool; 3],
     pub cutoff: f64,
     pub per_cutoff: f64,
-    /// `cutoff + skin`.
-    pub bin_width: f64,
-    pub per_bin_width: f64,
     /// A pair is listed when its squared distance is below this.
     pub threshold: f64,
     pub max_type_cutoff: f64,
@@ -66,8 +63,6 @@ pub(crate) struct Input {
     pub per_pair: bool,
     /// An entry of `type_cutoffs` that is unlike its mirror image is a fault.
     pub symmetric_types: bool,
-    /// The scratch starts zeroed, and is handed back for the next search.
-    pub keeps_bins: bool,
     pub format: Format,
 }
 

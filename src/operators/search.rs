@@ -16,7 +16,7 @@ fn read(arguments: Arguments<'_>, leading: usize) -> Result<(System<'_>, Options
     declared::read(positions, cutoff.unwrap_or(f64::NAN), arguments.after(leading))
 }
 
-fn finish(status: NeighborStatus, tensor: &Tensor, check: Option<bool>) -> Result<()> {
+pub(super) fn finish(status: NeighborStatus, tensor: &Tensor, check: Option<bool>) -> Result<()> {
     status.bind(tensor);
     if check == Some(true) { status.check() } else { Ok(()) }
 }
@@ -99,4 +99,10 @@ pub(super) fn system_offsets(arguments: Arguments, reply: &mut Reply) -> Result<
 pub(super) fn reverse_pairs(arguments: Arguments, reply: &mut Reply) -> Result<()> {
     let (pairs, status) = (arguments.required(0, "pairs")?, arguments.required(1, "status")?);
     engine::reverse_slots(pairs, status, arguments.tensor(2)).map(|slots| reply.tensors([&slots]))
+}
+
+pub(super) fn partition(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    let (system, _) = read(arguments, 3)?;
+    let (parts, only) = (arguments.count(1, "parts")?.unwrap_or(0), arguments.count(2, "only")?);
+    engine::partition(&system, parts, only).map(|owners| reply.tensors([&owners]))
 }

@@ -28,14 +28,15 @@ constexpr int kWarpsInSharedMemory = 16;
 #else
 constexpr int kWarpsInSharedMemory = 24;
 #endif
-// The warps that it holds at so many registers a thread. Spills cost most where shared memory leaves
-// little cache.
+// The warps that it holds at so many registers a thread. Spills cost most where shared memory
+// leaves little cache.
 constexpr int kWarpsAt80 = 24, kWarpsAt96 = 20, kWarpsAt128 = 16;
 
 // A launch bound. Float64 needs the most registers.
 template <typename T>
 constexpr int blocks_per_sm(int block_warps, int wanted) {
-    return std::max(std::min(sizeof(T) == 8 ? kWarpsAt128 : wanted, kWarpsInSharedMemory) / block_warps, 1);
+    return std::max(
+        std::min(sizeof(T) == 8 ? kWarpsAt128 : wanted, kWarpsInSharedMemory) / block_warps, 1);
 }
 
 // Systems up to this size are searched without bins: alone or in a small batch, in a large batch,

@@ -63,7 +63,8 @@ struct Turntable {
         U* held = reinterpret_cast<U*>(values);
         reinterpret_cast<Vec<U>*>(held)[lane_id()] = row;
         __syncwarp();
-        const Vec<U> turned = {held[lane_id()], held[lane_id() + kWarp], held[lane_id() + 2 * kWarp]};
+        const Vec<U> turned = {held[lane_id()], held[lane_id() + kWarp],
+                               held[lane_id() + 2 * kWarp]};
         __syncwarp();
         return turned;
     }
@@ -96,11 +97,14 @@ __device__ inline void store_run(const Output& output, Turntable<T>& turntable, 
         const auto store = [&, number = 3 * own - 2 * lane](auto* values, auto turned) {
             store_if(unsigned(number) < 3u * count, values + value, turned.x);
             store_if(unsigned(number + kWarp) < 3u * count, values + value + kWarp, turned.y);
-            store_if(unsigned(number + 2 * kWarp) < 3u * count, values + value + 2 * kWarp, turned.z);
+            store_if(unsigned(number + 2 * kWarp) < 3u * count, values + value + 2 * kWarp,
+                     turned.z);
         };
         if (output.index64) {
-            store_if(active, static_cast<long long*>(output.pairs) + at, (long long)unsigned(slot.i));
-            store_if(active, static_cast<long long*>(output.seconds) + at, (long long)unsigned(slot.j));
+            store_if(active, static_cast<long long*>(output.pairs) + at,
+                     (long long)unsigned(slot.i));
+            store_if(active, static_cast<long long*>(output.seconds) + at,
+                     (long long)unsigned(slot.j));
         } else {
             store_if(active, static_cast<int*>(output.pairs) + at, slot.i);
             store_if(active, static_cast<int*>(output.seconds) + at, slot.j);
@@ -108,7 +112,8 @@ __device__ inline void store_run(const Output& output, Turntable<T>& turntable, 
         store_if(active, static_cast<T*>(output.distances) + at, slot.distance);
         store(static_cast<T*>(output.deltas), turntable.turn(slot.delta));
         if (output.shifts)
-            store(output.shifts, kHasShifts ? turntable.turn(unpack_shift(slot.shift)) : Vec<int>{});
+            store(output.shifts,
+                  kHasShifts ? turntable.turn(unpack_shift(slot.shift)) : Vec<int>{});
     }
 }
 
@@ -120,13 +125,14 @@ __device__ inline void fill_slots(const Search& search, Turntable<T>& turntable,
     const int64_t own = grid_threads() - kWarp - (grid_thread() - lane_id());
     for (int64_t at = first / kWarp * kWarp + own; at < end; at += grid_threads()) {
         const int64_t start = max(at, first);
-        store_run<1, false>(search.output, turntable, start, min(at + kWarp, end) - start, [&](int k) {
-            const unsigned number = start + k;
-            Slot<T> slot = Slot<T>::filler(number % search.input.atoms, length, aside);
-            if (search.input.queries)
-                slot.i = number % search.input.query_count;
-            return slot;
-        });
+        store_run<1, false>(
+            search.output, turntable, start, min(at + kWarp, end) - start, [&](int k) {
+                const unsigned number = start + k;
+                Slot<T> slot = Slot<T>::filler(number % search.input.atoms, length, aside);
+                if (search.input.queries)
+                    slot.i = number % search.input.query_count;
+                return slot;
+            });
     }
 }
 
@@ -165,7 +171,7 @@ __device__ inline void pad_matrix_rows(const Search& search, Turntable<T>& turnt
         const int atom = from_lane(own_atom, __ffs(rest) - 1),
                   pairs = from_lane(own_pairs, __ffs(rest) - 1);
         store_run<1, false>(search.output, turntable, int64_t{atom} * width + pairs, width - pairs,
-                  [&](int) { return Slot<T>::filler(atom, search.input.cutoff, 0); });
+                            [&](int) { return Slot<T>::filler(atom, search.input.cutoff, 0); });
     }
 }
 

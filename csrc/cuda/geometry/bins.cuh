@@ -104,7 +104,8 @@ struct Table {
 
     // Whether two bins can be the homes of one group, if they are close enough along x.
     __device__ bool share_line(Bin one, Bin two) const {
-        return one.y == two.y && one.z == two.z && (!is_hashed || (one.x ^ two.x) >> chunk_bits == 0);
+        return one.y == two.y && one.z == two.z &&
+               (!is_hashed || (one.x ^ two.x) >> chunk_bits == 0);
     }
 };
 

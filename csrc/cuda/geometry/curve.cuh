@@ -58,7 +58,8 @@ constexpr int kHilbertBits = 10; // for each axis
 // The curve repeats beyond its cube. Each octant is entered turned and mirrored, so that the curve
 // goes on from where it left the one before.
 __device__ inline unsigned hilbert_index(Vec<float> at, const Bounds<float>& bounds) {
-    const Vec<float> cell = (at - bounds.low) * (0.999f * (1 << kHilbertBits) / max_abs(bounds.high - bounds.low));
+    const Vec<float> cell =
+        (at - bounds.low) * (0.999f * (1 << kHilbertBits) / max_abs(bounds.high - bounds.low));
     unsigned along[3] = {unsigned(__float2int_rd(cell.x)), unsigned(__float2int_rd(cell.y)),
                          unsigned(__float2int_rd(cell.z))};
     unsigned index = 0, parity = 0;
@@ -85,7 +86,8 @@ struct alignas(8) CurvePoint {
     int atom;
 
     __device__ bool operator<(const CurvePoint& o) const {
-        const uint64_t own = uint64_t{group} << 32 | index, other = uint64_t{o.group} << 32 | o.index;
+        const uint64_t own = uint64_t{group} << 32 | index,
+                       other = uint64_t{o.group} << 32 | o.index;
         if (own != other)
             return own < other;
         const Bits<T> x = parting(at.x, o.at.x), y = parting(at.y, o.at.y),

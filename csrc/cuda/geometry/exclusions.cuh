@@ -70,8 +70,9 @@ struct Exclusions {
 
     __device__ bool has(const Input& input, int i, int j, Shift shift) const {
         return input.exclusion_count != 0 && unsigned(abs(j - i)) < spans[i] &&
-               find(input, {i, j, unpack_shift(input.tensors.exclusion_shifts ? shift : 0)},
-                    [](const unsigned* entry) { return *entry; });
+               find(
+                   input, {i, j, unpack_shift(input.tensors.exclusion_shifts ? shift : 0)},
+                   [](const unsigned* entry) { return *entry; });
     }
 };
 

@@ -10,7 +10,8 @@ constexpr float kFar = 1e30f;
 // Bounds the rounding of the filter and of the exact test, in units of the squares that they sum.
 constexpr float kSquareError = 0x1p-19f;
 
-// A place in cutoffs, from an origin near the centres. A pair's margin is |c|^2 - 2 c.u + |u|^2 - 1.
+// A place in cutoffs, from an origin near the centres. A pair's margin is |c|^2 - 2 c.u + |u|^2
+// - 1.
 struct Local {
     Vec<float> at;
     float square;

@@ -32,7 +32,7 @@ constexpr int kMostBoxImages = 25; // along one axis
 
 // What the tree's search needs to bound its radius.
 struct Spacing {
-    Row per_height; // of the reduced cell; 0 for an open axis
+    Row per_height;        // of the reduced cell; 0 for an open axis
     double least[2], mean; // of those heights
     double wrap_error;
 };
@@ -47,12 +47,12 @@ __host__ __device__ inline bool uses_tree(const Input& input) {
 }
 
 struct alignas(16) Grid {
-    Row cell[3];        // as given, with non-periodic rows zeroed
-    Row to_grid[3];     // position -> fraction of the reduced cell, or bins along an open axis
-    Row unimodular[3];  // reduced cell = unimodular @ cell
-    Shift image[3];     // the rows of `unimodular`, packed
-    float wrap_error;   // bounds float64's rounding of any wrap, in cutoffs
-    int bins[3];        // 0 for an open axis
+    Row cell[3];       // as given, with non-periodic rows zeroed
+    Row to_grid[3];    // position -> fraction of the reduced cell, or bins along an open axis
+    Row unimodular[3]; // reduced cell = unimodular @ cell
+    Shift image[3];    // the rows of `unimodular`, packed
+    float wrap_error;  // bounds float64's rounding of any wrap, in cutoffs
+    int bins[3];       // 0 for an open axis
     int reach[3];
     unsigned bin_count; // in all; ~0 for too many to count
     bool periodic[3];

@@ -188,8 +188,8 @@ __device__ inline Count read_notes(const Workspace<T>& work) {
 // The whole grid takes part. `note` is what `read_notes` gave.
 template <typename T>
 __device__ inline void hash_exclusions(const Input& input, const Workspace<T>& work, Count note) {
-    for (unsigned number = grid_thread(); rarely(number < input.exclusion_count) && note >= kSomeAreBinned;
-         number += grid_threads())
+    for (unsigned number = grid_thread();
+         rarely(number < input.exclusion_count) && note >= kSomeAreBinned; number += grid_threads())
         work.exclusions.insert(input, number);
 }
 

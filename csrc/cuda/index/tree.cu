@@ -10,7 +10,8 @@ namespace {
 
 // Each system keeps its range, with its inactive atoms last.
 template <typename T>
-__device__ CurvePoint<T> curve_point(const Input& input, const Workspace<T>& work, int atom, const Bounds<float>& bounds) {
+__device__ CurvePoint<T> curve_point(const Input& input, const Workspace<T>& work, int atom,
+                                     const Bounds<float>& bounds) {
     const Row position = load_row<T>(input.tensors.positions, atom).template as<double>();
     const unsigned group = 2 * work.extent_at(input, atom).first;
     const Grid& grid = work.grid_at(input, atom);
@@ -25,7 +26,8 @@ __device__ CurvePoint<T> curve_point(const Input& input, const Workspace<T>& wor
     }
     const TreePlace placed(input, grid, position);
     const Vec<T> at = placed.at.as<T>() + Vec<T>{};
-    return {hilbert_index(at.template as<float>(), bounds), group, is_finite(at) ? at : Vec<T>{}, work.site_of({{}, atom}, placed.wrap, true).atom};
+    return {hilbert_index(at.template as<float>(), bounds), group, is_finite(at) ? at : Vec<T>{},
+            work.site_of({{}, atom}, placed.wrap, true).atom};
 }
 
 // The points of a query's system.
@@ -38,9 +40,9 @@ __device__ Range place_query(const Input& input, const Workspace<T>& work, int q
     if (!is_finite(position))
         return gravest.report(FaultKind::NonFiniteQuery, query), Range{};
     const int64_t system = system_of(input.query_batch, query), *batch = input.tensors.batch;
-    const int first = !batch ? 0 : partition_point(0, input.atoms, [&](int atom) {
-        return batch[atom] < system;
-    });
+    const int first =
+        !batch ? 0
+               : partition_point(0, input.atoms, [&](int atom) { return batch[atom] < system; });
     if (first == input.atoms || system_of(batch, first) != system)
         return {};
     const Grid& grid = work.grid_at(input, first);

@@ -112,7 +112,7 @@ struct Workspace {
     Count* ends;       // row or tile -> its pairs; then, where they end within a block's segment
 
     // Without the tree.
-    float4* fractions = nullptr; // of a direct system's atoms
+    float4* fractions = nullptr;    // of a direct system's atoms
     uint16_t* lane_pairs = nullptr; // of each lane that shares a direct row
     Bin* homes = nullptr;
     uint8_t* tags = nullptr;        // of the homes
@@ -131,7 +131,7 @@ struct Workspace {
     unsigned direct_atoms; // larger systems are indexed
     unsigned tile_size = 1, tiles = 0;
     int lane_bits = 0; // 2^lane_bits lanes share a direct row
-    unsigned counts; // in `ends`
+    unsigned counts;   // in `ends`
     unsigned preparing_blocks = 0;
     unsigned segment = 0; // the counts that one block sums
 

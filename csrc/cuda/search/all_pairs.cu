@@ -75,8 +75,8 @@ struct SmallSystem {
     __device__ bool may_list(const Input& input, unsigned one, unsigned two) const {
         unsigned examined = 0;
         if constexpr (!kLattice)
-            return one != two && is_listed(input, {}, point_of<T>(input, one), point_of<T>(input, two),
-                                           0, grid.cell, examined);
+            return one != two && is_listed(input, {}, point_of<T>(input, one),
+                                           point_of<T>(input, two), 0, grid.cell, examined);
         bool may = true;
 #pragma unroll
         for (int a = 0; a < 3; ++a) {
@@ -283,8 +283,8 @@ bool fits_one_block(const Input& input, int64_t slots) {
 template <auto kKernel>
 void launch_all_pairs(const Search& search, Launcher& launch) {
     const int64_t slots = search.pass == Pass::Whole ? search.output.slots : 0;
-    const int64_t most = std::min(
-        {launch.most_together<kKernel, kAllPairsThreads>(), search.multiprocessors, kAllPairsThreads});
+    const int64_t most = std::min({launch.most_together<kKernel, kAllPairsThreads>(),
+                                   search.multiprocessors, kAllPairsThreads});
     launch.together(kKernel, fits_one_block(search.input, slots) ? 1 : most, kAllPairsThreads,
                     search, static_cast<Meeting*>(search.scratch));
 }

@@ -60,8 +60,7 @@ __device__ inline void finish_counts(const Search& search, const Workspace<T>& w
     is_mixed ? grid_barrier() : __syncthreads();
     unsigned longest = 0, crowded = ~0u;
     work.counters->zeroed.pairs.add(scan_segment<Count>(
-        Segment(work.counts, work.segment),
-        [&](unsigned task) { return work.ends[task]; },
+        Segment(work.counts, work.segment), [&](unsigned task) { return work.ends[task]; },
         [&](unsigned task, Count before, Count pairs) {
             work.ends[task] += before;
             longest = max(longest, unsigned(min(pairs, Count{~0u})));

@@ -66,10 +66,9 @@ __device__ inline void write_deferred_part(const Search& search, const Workspace
     if (share.part == 0)
         writer.enlist(row.pairs);
     Meter unread = {search.input, *work.counters, false};
-    walk_row(search.input, work, place, share, unread,
-             [&](bool is_listed, Point<T> to, Shift shift) {
-                 writer.add(is_listed, {shift, to.atom});
-             });
+    walk_row(
+        search.input, work, place, share, unread,
+        [&](bool is_listed, Point<T> to, Shift shift) { writer.add(is_listed, {shift, to.atom}); });
 }
 
 template <typename T>

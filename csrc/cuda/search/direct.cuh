@@ -83,8 +83,9 @@ struct DirectLane {
     __device__ bool tests_each() const { return input.per_pair | input.tensors.active != nullptr; }
 
     __device__ bool lists(unsigned other, Shift shift, const Row* cell) {
-        return is_active(input, other) && is_listed(input, work.exclusions, point_of<T>(input, atom),
-                                                    point_of<T>(input, other), shift, cell, examined);
+        return is_active(input, other) &&
+               is_listed(input, work.exclusions, point_of<T>(input, atom),
+                         point_of<T>(input, other), shift, cell, examined);
     }
 
     // Without a lattice the exact test is as cheap as the filter.
@@ -98,8 +99,7 @@ struct DirectLane {
         if (tests_each()) {
 #pragma unroll 1
             for (unsigned other = first; other < end; ++other)
-                take(other != skipped && lists(other, 0, no_cell),
-                     bits_of(other));
+                take(other != skipped && lists(other, 0, no_cell), bits_of(other));
             return;
         }
         const T threshold = input.threshold;
@@ -200,7 +200,8 @@ struct DirectLane {
                 if (other == atom && !lists_own_image(input, hit_at(k).laps()))
                     return false;
                 return (!(doubts >> k & 1) && !tests_each()) ||
-                       lists(other, hit_at(k).shift() + work.wraps[atom] - work.wraps[other], grid.cell);
+                       lists(other, hit_at(k).shift() + work.wraps[atom] - work.wraps[other],
+                             grid.cell);
             });
         }
 #pragma unroll
@@ -221,8 +222,8 @@ __device__ inline DirectLane<T> direct_lane(const Input& input, const Workspace<
                                             unsigned number, unsigned end_atom) {
     const int atom = min(number >> work.lane_bits, end_atom - 1);
     const Extent extent = work.extents[atom];
-    const bool has_row = atom == number >> work.lane_bits && !extent.is_binned &&
-                         is_centre(input, atom);
+    const bool has_row =
+        atom == number >> work.lane_bits && !extent.is_binned && is_centre(input, atom);
     return {input,
             work,
             atom,
@@ -269,7 +270,8 @@ struct DirectQueue {
 // The warp writes its lanes' `pairs`, each from its `slot` on.
 template <typename T>
 __device__ inline void write_direct_lanes(const Search& search, DirectLane<T> lane, unsigned pairs,
-                                          int64_t slot, DirectQueue<T>& queue, Turntable<T>& turntable) {
+                                          int64_t slot, DirectQueue<T>& queue,
+                                          Turntable<T>& turntable) {
     const Input& input = search.input;
     const Workspace<T>& work = lane.work;
     const bool lattice = may_have_lattice(input);

@@ -108,7 +108,8 @@ struct Held {
     // In a large cell no atom comes twice, and the shifts need no comparing.
     __device__ void sort_as_row() {
         const int atom = lane_id() < count ? hits[lane_id()].atom : ~lane_id();
-        count <= kWarp && !__any_sync(kAllLanes, __match_any_sync(kAllLanes, atom) != 1u << lane_id())
+        count <= kWarp &&
+                !__any_sync(kAllLanes, __match_any_sync(kAllLanes, atom) != 1u << lane_id())
             ? sort([](const Ranked<T>& a, const Ranked<T>& b) { return a.atom < b.atom; })
             : sort([](const Ranked<T>& a, const Ranked<T>& b) { return a.key() < b.key(); });
     }

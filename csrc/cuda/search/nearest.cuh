@@ -6,19 +6,22 @@
 
 namespace tchn {
 
-// The radii that are tried for a query: from the first, doubling, up to the furthest that is listed.
+// The radii that are tried for a query: from the first, doubling, up to the furthest that is
+// listed.
 template <typename T>
 struct Ladder {
     T first, most;
 
-    __device__ static Ladder of(const Input& input, const Workspace<T>& work, const Query<T>& query) {
+    __device__ static Ladder of(const Input& input, const Workspace<T>& work,
+                                const Query<T>& query) {
         const Addresses& tensors = input.tensors;
         double most = input.cutoff;
         if (tensors.radii)
             most = fmin(most, tensors.radii[query.point.atom] +
                                   from_bits(work.counters->zeroed.largest_radius));
         if (tensors.types) {
-            const double* row = tensors.type_cutoffs + tensors.types[query.point.atom] * input.type_count;
+            const double* row =
+                tensors.type_cutoffs + tensors.types[query.point.atom] * input.type_count;
             double longest = 0;
 #pragma unroll 1
             for (int type = 0; type < input.type_count; ++type)
@@ -82,9 +85,11 @@ struct NearestFinder {
         const Range system = walker.query.system;
         Bits<T> furthest = 0;
 #pragma unroll 1
-        for (unsigned atom = system.first + lane_id(); atom < system.first + system.count; atom += kWarp) {
+        for (unsigned atom = system.first + lane_id(); atom < system.first + system.count;
+             atom += kWarp) {
             if (is_active(input, atom) && !share_group(input.tensors, own, atom) &&
-                (input.tensors.exclusion_shifts || !walker.work.exclusions.has(input, own, atom, 0)))
+                (input.tensors.exclusion_shifts ||
+                 !walker.work.exclusions.has(input, own, atom, 0)))
                 furthest = max(furthest, bits_of(fabs(distance_limit<T>(input, own, atom))));
         }
         return from_bits(warp_max(furthest));
@@ -102,7 +107,8 @@ struct NearestFinder {
                 walker.walk(Ranked<T>::through(bits_of(radius)), [&](bool is_hit, Ranked<T> hit) {
                     held.add(is_hit && (passed == 0 || floor < hit), hit);
                     // A loose bound is lowered as soon as it can be.
-                    const bool is_loose = !walker.is_tight && walker.bound.distance == bits_of(radius);
+                    const bool is_loose =
+                        !walker.is_tight && walker.bound.distance == bits_of(radius);
                     if (rarely(held.is_full() || (is_loose && held.count > step)))
                         walker.bound = held.keep_least(step), walker.is_tight = false;
                     return true;
@@ -131,7 +137,8 @@ struct NearestFinder {
 
     // The next query is likely to be close by. Fewer neighbours vary more.
     __device__ T next_guess(Ranked<T> bound) const {
-        return from_bits(bound.distance) * (1.05f + 0.7f * rsqrtf(walker.input.options.max_neighbors));
+        return from_bits(bound.distance) *
+               (1.05f + 0.7f * rsqrtf(walker.input.options.max_neighbors));
     }
 };
 

@@ -61,12 +61,12 @@ struct Centres {
     __device__ unsigned hits(const Input& input, const Candidate<T>& candidate) const {
         const Local own = local(input, candidate.point, candidate.shift);
         return sift(terms, group.members, own, own.tolerance(group.tolerance), candidate.allowed,
-                       [&](int centre) {
-                           const Vec<T> delta =
-                               pair_delta(points[centre].position, candidate.point.position,
-                                          candidate.shift + wraps[centre], cell);
-                           return dot(delta, delta) < T(input.threshold);
-                       });
+                    [&](int centre) {
+                        const Vec<T> delta =
+                            pair_delta(points[centre].position, candidate.point.position,
+                                       candidate.shift + wraps[centre], cell);
+                        return dot(delta, delta) < T(input.threshold);
+                    });
     }
 };
 

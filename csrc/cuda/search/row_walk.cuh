@@ -39,8 +39,7 @@ __device__ inline void walk_row(const Input& input, const Workspace<T>& work, un
     const auto test = [&](bool exists, unsigned source, Shift image, unsigned tag) {
         const Site<T> other = work.unwrap(work.sites[exists ? source : place]);
         const Shift shift = image + own.wrap - other.wrap;
-        take(exists &&
-                 work.tags[source] == tag &&
+        take(exists && work.tags[source] == tag &&
                  (source == place ? lists_own_image(input, shift)
                                   : input.options.full || own.point.atom < other.point.atom) &&
                  is_listed(input, work.exclusions, own.point, other.point, shift, grid.cell,
@@ -54,7 +53,9 @@ __device__ inline void walk_row(const Input& input, const Workspace<T>& work, un
     for (unsigned batch = batches.first; batch < batches.first + batches.count; ++batch) {
         const unsigned number = batch * kWarp + lane_id();
         Strip strip(table, home, table.start_of(number) + Vec<int>{int(along.first), 0, 0},
-                    number >= table.strips() ? 0 : is_long ? along.count : 2 * table.reach.x + 1);
+                    number >= table.strips() ? 0
+                    : is_long                ? along.count
+                                             : 2 * table.reach.x + 1);
 #pragma unroll 1
         do {
             strip.advance(table);

@@ -16,7 +16,8 @@ constexpr int kLeastRowBlocks = 64;
 
 // `kDirect` is false when the host knows that every system is binned.
 template <typename T, bool kDirect>
-__global__ void __launch_bounds__(kBlockThreads, blocks_per_sm<T>(kBlockWarps, kDirect ? kWarpsAt128 : kWarpsAt80))
+__global__ void __launch_bounds__(kBlockThreads,
+                                  blocks_per_sm<T>(kBlockWarps, kDirect ? kWarpsAt128 : kWarpsAt80))
     count_rows(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
     __shared__ TileRowCounting<T, CountingTeam> memories[CountingTeam::kInBlock];
     const Input& input = search.input;
@@ -46,7 +47,8 @@ __global__ void __launch_bounds__(kBlockThreads, blocks_per_sm<T>(kBlockWarps, k
 }
 
 template <typename T, bool kDirect>
-__global__ void __launch_bounds__(WritingTeam::kThreads, blocks_per_sm<T>(kTeamWarps, kDirect ? kWarpsAt128 : kWarpsAt80))
+__global__ void __launch_bounds__(WritingTeam::kThreads,
+                                  blocks_per_sm<T>(kTeamWarps, kDirect ? kWarpsAt128 : kWarpsAt80))
     write_rows(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
     __shared__ union {
         DirectQueue<T> direct[kTeamWarps];
@@ -72,17 +74,20 @@ template <typename T, bool kDirect>
 void launch_rows(Sequence<T>& sequence, bool may_be_binned) {
     Workspace<T>& work = sequence.work;
     const int64_t tiles = sequence.lay_tiles(kTeamWarps);
-    const int64_t warps = kDirect ? blocks_for(int64_t{sequence.input.atoms} << work.lane_bits, kWarp)
-                                  : tiles * kTeamWarps;
+    const int64_t warps = kDirect
+                              ? blocks_for(int64_t{sequence.input.atoms} << work.lane_bits, kWarp)
+                              : tiles * kTeamWarps;
     sequence.template count<count_rows<T, kDirect>>(
         std::max<int64_t>(blocks_for(warps, kBlockWarps), may_be_binned ? kLeastRowBlocks : 1));
     if (sequence.search.pass == Pass::Count)
         return;
     constexpr int kThreads = WritingTeam::kThreads;
     const int64_t blocks = std::max(blocks_for(warps, kTeamWarps), sequence.for_padding(kThreads));
-    sequence.launch(write_rows<T, kDirect>,
-                    std::min<int64_t>(blocks, sequence.launch.template resident<write_rows<T, kDirect>, kThreads>()),
-                    kThreads, sequence.search, work);
+    sequence.launch(
+        write_rows<T, kDirect>,
+        std::min<int64_t>(blocks,
+                          sequence.launch.template resident<write_rows<T, kDirect>, kThreads>()),
+        kThreads, sequence.search, work);
 }
 
 } // namespace
@@ -90,8 +95,8 @@ void launch_rows(Sequence<T>& sequence, bool may_be_binned) {
 template <typename T>
 void Sequence<T>::rows() {
     const bool may_be_binned = input.atoms > work.direct_atoms || may_have_lattice(input);
-    work.extents && work.direct_atoms != 0 ? launch_rows<T, true>(*this, may_be_binned)
-                                           : launch_rows<T, false>(*this, may_be_binned);
+    work.extents&& work.direct_atoms != 0 ? launch_rows<T, true>(*this, may_be_binned)
+                                          : launch_rows<T, false>(*this, may_be_binned);
     if (search.pass != Pass::Count && may_be_binned)
         together<write_deferred_rows<T>>(blocks_for(search.output.slots, 4 * kRowQueue));
 }

@@ -48,7 +48,6 @@ struct Sequence {
         if (search.pass != Pass::Fill)
             together<kKernel>(blocks);
     }
-
 };
 
 // Selection among many images needs the other searches' limit on the pairs examined, and one by

@@ -28,7 +28,8 @@ struct Tile {
             begin += max(__ffs(starts & low_bits(spare)), 1) - 1;
             end += max(__ffs(starts >> size & low_bits(spare)), 1) - 1;
         }
-        return {task * size + begin, (__ballot_sync(kAllLanes, is_binned) & low_bits(end)) >> begin};
+        return {task * size + begin,
+                (__ballot_sync(kAllLanes, is_binned) & low_bits(end)) >> begin};
     }
 
     // The places whose pairs are sought.
@@ -122,8 +123,7 @@ __device__ inline void lay_shell(const Input& input, const Workspace<T>& work, C
     const bool ranks = kReach == Reach::RankedImages && table.repeats_atoms();
     const unsigned rank = ranks ? rank_of(image, occupied) : at;
     if (range.count != 0) {
-        shell.pieces[at] = {image, range.first - start, table.tag(strip.bin),
-                            uint16_t(rank)};
+        shell.pieces[at] = {image, range.first - start, table.tag(strip.bin), uint16_t(rank)};
         shell.starts[at] = start;
         if (kReach == Reach::RankedImages)
             shell.images[rank] = image;

@@ -54,7 +54,8 @@ struct SortedShellSource {
         const unsigned key = panel.memory.window.bits[at];
         const int atom = shell.system.first + (key >> kImageKeyBits);
         return {point_of<T>(panel.input, atom),
-                image_of(key) - (key & 1 ? panel.work.wraps[atom] : 0), panel.memory.centres.group.members};
+                image_of(key) - (key & 1 ? panel.work.wraps[atom] : 0),
+                panel.memory.centres.group.members};
     }
 
     __device__ unsigned row_mask(unsigned first) const {

@@ -40,7 +40,8 @@ __device__ inline void count_tile_rows(const Input& input, const Workspace<T>& w
             const ShellSource<decltype(panel), false> source = {panel, first};
 #pragma unroll 1
             for (unsigned at = 0; at < source.total; at += panel.kWindow) {
-                const unsigned sifted = panel.template sift_window<true>(source, at, input.per_pair);
+                const unsigned sifted =
+                    panel.template sift_window<true>(source, at, input.per_pair);
                 if (input.per_pair) {
                     const unsigned selected = panel.selected_hits().pairs;
                     found += team.leads() ? selected : 0;
@@ -73,10 +74,11 @@ __device__ inline void write_window(const Search& search, Panel& panel, Turntabl
                                     unsigned& next, unsigned padding) {
     const RowHits hits = panel.selected_hits();
     const unsigned length = hits.pairs + padding;
-    unsigned waiting = __ballot_sync(
-        kAllLanes, length != 0 && lane_id() % Panel::Team::kWarps == panel.team.rank());
+    unsigned waiting = __ballot_sync(kAllLanes, length != 0 && lane_id() % Panel::Team::kWarps ==
+                                                                   panel.team.rank());
     panel.queue_hits(hits, [&](Range, unsigned start) {
-        const unsigned queued = __ballot_sync(kAllLanes, int(start + hits.pairs) <= int(panel.memory.window.kHits));
+        const unsigned queued =
+            __ballot_sync(kAllLanes, int(start + hits.pairs) <= int(panel.memory.window.kHits));
 #pragma unroll 1
         for (; (waiting & queued) != 0; waiting &= waiting - 1) {
             const unsigned centre = __ffs(waiting) - 1;
@@ -91,7 +93,7 @@ __device__ inline void write_window(const Search& search, Panel& panel, Turntabl
                                        panel.memory.centres.cell);
                 };
                 store_run<1, has_shifts.value>(search.output, turntable, from_lane(next, centre),
-                                         from_lane(length, centre), slot_at);
+                                               from_lane(length, centre), slot_at);
             };
             panel.has_shifts ? store(std::true_type{}) : store(std::false_type{});
         }
@@ -105,39 +107,42 @@ __device__ inline void write_tile_rows(const Search& search, const Workspace<T>&
                                        Memory& memory, Turntable<T>& turntable) {
     const Input& input = search.input;
     Panel<T, Team, Memory> panel = {input, work, team, memory};
-    team.share(work.tiles, work.counters->zeroed.tiles_written, memory.next_task, [&](unsigned task) {
-        const TileRow row(input, work, task);
-        const Allotment slots = Allotment::of(work, row.atom);
-        const bool is_own = row.exists && lane_id() % Team::kWarps == team.rank();
-        // Slots fit 32 bits, by the limit on pairs.
-        unsigned next = slots.open_row(search, row.atom, is_own);
-        const unsigned pairs = row.exists ? slots.pairs : 0, first = row.tile.first;
-        const unsigned wanted = row.tile.wanted(input, work);
-        unsigned padded = 0;
-        if (wanted == 0)
-            team.sync();
-        walk_shells<Reach::RankedImages>(panel, first, wanted, [&](bool) {
-            const unsigned members = memory.centres.group.members;
-            const bool is_member = members >> lane_id() & 1;
-            if (!can_sort(memory.shell) || !__any_sync(kAllLanes, is_member && pairs != 0))
-                return true;
-            SortedShellSource<decltype(panel)> source = {panel, first};
-#pragma unroll 1
-            for (unsigned at = 0;; at += panel.kWindow) {
-                source.stage(at);
-                panel.template sift_window<true>(source, at, true);
-                const bool is_last = at + panel.kWindow >= source.total;
-                // With its padding, so that no sector is written twice.
-                const bool pads = is_last && is_member && input.format == Format::Matrix;
-                write_window(search, panel, turntable, next, pads ? search.output.width - pairs : 0);
-                if (is_last)
-                    return padded |= members, true;
+    team.share(
+        work.tiles, work.counters->zeroed.tiles_written, memory.next_task, [&](unsigned task) {
+            const TileRow row(input, work, task);
+            const Allotment slots = Allotment::of(work, row.atom);
+            const bool is_own = row.exists && lane_id() % Team::kWarps == team.rank();
+            // Slots fit 32 bits, by the limit on pairs.
+            unsigned next = slots.open_row(search, row.atom, is_own);
+            const unsigned pairs = row.exists ? slots.pairs : 0, first = row.tile.first;
+            const unsigned wanted = row.tile.wanted(input, work);
+            unsigned padded = 0;
+            if (wanted == 0)
                 team.sync();
-            }
+            walk_shells<Reach::RankedImages>(panel, first, wanted, [&](bool) {
+                const unsigned members = memory.centres.group.members;
+                const bool is_member = members >> lane_id() & 1;
+                if (!can_sort(memory.shell) || !__any_sync(kAllLanes, is_member && pairs != 0))
+                    return true;
+                SortedShellSource<decltype(panel)> source = {panel, first};
+#pragma unroll 1
+                for (unsigned at = 0;; at += panel.kWindow) {
+                    source.stage(at);
+                    panel.template sift_window<true>(source, at, true);
+                    const bool is_last = at + panel.kWindow >= source.total;
+                    // With its padding, so that no sector is written twice.
+                    const bool pads = is_last && is_member && input.format == Format::Matrix;
+                    write_window(search, panel, turntable, next,
+                                 pads ? search.output.width - pairs : 0);
+                    if (is_last)
+                        return padded |= members, true;
+                    team.sync();
+                }
+            });
+            pad_matrix_rows(search, turntable, is_own && !(padded >> lane_id() & 1), row.atom,
+                            pairs);
+            return true;
         });
-        pad_matrix_rows(search, turntable, is_own && !(padded >> lane_id() & 1), row.atom, pairs);
-        return true;
-    });
 }
 
 } // namespace tchn

@@ -51,7 +51,9 @@ struct Queries {
             const int lane = __ffs(lanes) - 1;
             TreeWalker<T> walker = {input, work, meter, memory.walk, memory.queries[lane]};
             NearestFinder<T> finder = {
-                walker, memory.ladders[lane], {reinterpret_cast<Ranked<T>*>(held_by_warps) + warp * room, room}};
+                walker,
+                memory.ladders[lane],
+                {reinterpret_cast<Ranked<T>*>(held_by_warps) + warp * room, room}};
             __syncwarp();
             take(lane, finder);
         }
@@ -66,7 +68,8 @@ __device__ bool has_enough_beside(const Input& input, const Workspace<T>& work, 
     const Point<T> own = work.sites[place];
     // The sites are wrapped and rounded.
     const T radius = fmax(0.999 * input.cutoff - 0x1p-20 * max_abs(own.position) -
-                              work.grid_at(input, place).spacing.wrap_error, 0.0);
+                              work.grid_at(input, place).spacing.wrap_error,
+                          0.0);
     const unsigned end = min(place + side, system.first + system.count);
     unsigned within = 0;
 #pragma unroll 4
@@ -128,7 +131,8 @@ __global__ void __launch_bounds__(kTreeWarps* kWarp, blocks_per_sm<T>(kTreeWarps
 
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads)
-    sum_tree_rows(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
+    sum_tree_rows(const __grid_constant__ Search search,
+                  const __grid_constant__ Workspace<T> work) {
     if (!begins(search))
         return;
     if (work.counters->tally.gravest.fault == kNoFault)
@@ -186,7 +190,8 @@ __global__ void __launch_bounds__(kTreeWarps* kWarp, blocks_per_sm<T>(kTreeWarps
 
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads)
-    sort_tree_rows(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
+    sort_tree_rows(const __grid_constant__ Search search,
+                   const __grid_constant__ Workspace<T> work) {
     if (begins(search))
         sort_long_rows(search, work);
 }
@@ -214,9 +219,10 @@ void Sequence<T>::tree() {
     if (search.pass == Pass::Count)
         return;
     launch.shared_bytes = held_bytes;
-    launch(write_tree_rows<T>,
-           std::max(blocks, std::min<int64_t>(for_padding(warps * kWarp), 8 * search.multiprocessors)),
-           warps * kWarp, search, work, room);
+    launch(
+        write_tree_rows<T>,
+        std::max(blocks, std::min<int64_t>(for_padding(warps * kWarp), 8 * search.multiprocessors)),
+        warps * kWarp, search, work, room);
     if (input.format != Format::Unordered && !(is_capped && usual <= room / 2))
         together<sort_tree_rows<T>>(blocks_for(search.output.slots, 4 * kRowQueue));
 }

@@ -66,12 +66,14 @@ struct Query {
         const TreePlace place(input, grid, point.position.template as<double>());
         const Spacing& spacing = grid.spacing;
         const auto to_face = [](double fraction, double per_height) {
-            return per_height == 0 ? INFINITY : (0.5 - 2 * kCellMargin - fabs(fraction - 0.5)) / per_height;
+            return per_height == 0 ? INFINITY
+                                   : (0.5 - 2 * kCellMargin - fabs(fraction - 0.5)) / per_height;
         };
         const double clearance = fmin(to_face(place.fractions.x, spacing.per_height.x),
                                       fmin(to_face(place.fractions.y, spacing.per_height.y),
                                            to_face(place.fractions.z, spacing.per_height.z)));
-        return {point, place.at.as<T>(), T(clearance), T(spacing.wrap_error), system, place.wrap, &grid};
+        return {point,  place.at.as<T>(), T(clearance), T(spacing.wrap_error),
+                system, place.wrap,       &grid};
     }
 };
 
@@ -111,7 +113,8 @@ struct TreeWalker {
         for (int first = is_small ? 0 : -1; first < int(count) && !is_done;
              first += kWarp >> lane_bits) {
             if (first == 0 && !(from_bits(bound.distance) < query.clearance)) {
-                const TreePlace place(input, *query.grid, query.point.position.template as<double>());
+                const TreePlace place(input, *query.grid,
+                                      query.point.position.template as<double>());
                 images = {query.grid->spacing, place.fractions, from_bits(bound.distance)};
                 count = images.count();
             }
@@ -120,7 +123,9 @@ struct TreeWalker {
             if (is_small) {
                 const unsigned own = lane_id() & low_bits(lane_bits);
                 const unsigned place = query.system.first + min(own, query.system.count - 1);
-                test(place, number < count && own < query.system.count && work.curve[place].group % 2 == 0, image, take);
+                test(place,
+                     number < count && own < query.system.count && work.curve[place].group % 2 == 0,
+                     image, take);
             } else if (first < 0 || image != 0) {
                 descend(image, take);
             }
@@ -164,8 +169,9 @@ private:
         Vec<T> from = query.at;
         if (image != 0)
             from = pair_delta({}, query.point.position, -image - query.wrap, query.grid->cell);
-        const T slack =
-            query.slack == 0 ? 0 : (max_abs(from) + from_bits(bound.distance)) * kRounding + query.slack;
+        const T slack = query.slack == 0
+                            ? 0
+                            : (max_abs(from) + from_bits(bound.distance)) * kRounding + query.slack;
         // The least addend stands for what squares lose when they underflow.
         const auto reach = [&] {
             const T radius = from_bits(bound.distance) * (1 + kRounding) + 2 * slack;
@@ -202,7 +208,8 @@ private:
                     const unsigned nearest = __ballot_sync(kAllLanes, square == warp_min(square));
                     within = nearest & -nearest;
                     if (rarely(bound.atom != INT32_MAX) &&
-                        !may_break_tie(work.boxes[level][first + highest_bit(within)], from, slack)) {
+                        !may_break_tie(work.boxes[level][first + highest_bit(within)], from,
+                                       slack)) {
                         square = within >> lane_id() & 1 ? kOpened : square;
                         continue;
                     }
@@ -222,7 +229,8 @@ private:
                     const bool has_two = rest != 0;
                     const unsigned two = has_two ? highest_bit(rest) : one;
                     rest &= lowest_bits(two);
-                    const unsigned places[2] = {(first + one) * kWarp + lane_id(), (first + two) * kWarp + lane_id()};
+                    const unsigned places[2] = {(first + one) * kWarp + lane_id(),
+                                                (first + two) * kWarp + lane_id()};
                     const Point<T> sites[2] = {work.sites[places[0]], work.sites[places[1]]};
 #pragma unroll
                     for (int k = 0; k < 2; ++k) {
@@ -241,7 +249,8 @@ private:
             __syncwarp();
             // The last round, so that the rest can stay where they are.
             const unsigned kept = near - min(near, kWarp);
-            test(memory.near[min(kept + lane_id(), near - 1)], kept + lane_id() < near, image, take);
+            test(memory.near[min(kept + lane_id(), near - 1)], kept + lane_id() < near, image,
+                 take);
             near = kept, limit = reach();
             __syncwarp();
             if (meter.reports && ++rounds % kWarp == 0)

@@ -20,7 +20,8 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
 
 template <typename T, int kWarps>
 struct TileWriter {
-    using Memory = PanelMemory<T, ShellMemory, kWarps == kTeamWarps ? kWritingRounds : kHalfShellRounds>;
+    using Memory =
+        PanelMemory<T, ShellMemory, kWarps == kTeamWarps ? kWritingRounds : kHalfShellRounds>;
     struct Shared {
         Memory memory;
         Turntable<T> turntables[kWarps];
@@ -54,7 +55,8 @@ struct TileWriter {
             if (repeats)
                 team.sync();
             walk_shells<Reach::HalfShell>(panel, tile.first, wanted, [&](bool is_last_pass) {
-                const ShellSource<Panel<T, Team<kWarps>, Memory>, true> source = {panel, tile.first};
+                const ShellSource<Panel<T, Team<kWarps>, Memory>, true> source = {panel,
+                                                                                  tile.first};
 #pragma unroll 1
                 for (unsigned first = 0;; first += panel.kWindow) {
                     panel.template sift_window<true>(source, first, true);
@@ -70,9 +72,8 @@ struct TileWriter {
                         panel.meter.look();
                     }
                     if (writes && (repeats || is_last || races()))
-                        write(hits, !repeats, [&] {
-                            return races() ? reserve(held) : chain.before(task, pairs);
-                        });
+                        write(hits, !repeats,
+                              [&] { return races() ? reserve(held) : chain.before(task, pairs); });
                     if ((repeats && --earlier == 0) || (goes_on && team.any(panel.meter.stopped)))
                         return false;
                     if (!goes_on)
@@ -101,10 +102,11 @@ private:
                 const Point<T> from = panel.from(hit), to = panel.to(hit);
                 const Shift shift = has_shifts.value ? panel.shift(hit) : 0;
                 const bool backwards = to.atom < from.atom | to.atom == from.atom & shift < 0;
-                return Slot<T>::of(from, to, shift, shared.memory.centres.cell, backwards != mirrors);
+                return Slot<T>::of(from, to, shift, shared.memory.centres.cell,
+                                   backwards != mirrors);
             };
-            store_run<kWarps, has_shifts.value>(search.output, shared.turntables[team.rank()], first, count,
-                                          slot_at, team.rank());
+            store_run<kWarps, has_shifts.value>(search.output, shared.turntables[team.rank()],
+                                                first, count, slot_at, team.rank());
         };
         panel.queue_hits(
             hits,
@@ -130,7 +132,8 @@ private:
 
 template <typename T, int kWarps>
 __global__ void __launch_bounds__(kWarps* kWarp, blocks_per_sm<T>(kWarps, kWarpsAt96))
-    walk_unordered(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
+    walk_unordered(const __grid_constant__ Search search,
+                   const __grid_constant__ Workspace<T> work) {
     __shared__ typename TileWriter<T, kWarps>::Shared shared;
     if (!begins(search))
         return;
@@ -138,7 +141,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, blocks_per_sm<T>(kWarps, kWarps
     unsigned& taken =
         search.pass == Pass::Count ? counters.zeroed.tiles_counted : counters.zeroed.tiles_written;
     Team<kWarps> team;
-    Panel<T, Team<kWarps>, decltype(shared.memory)> panel = {search.input, work, team, shared.memory};
+    Panel<T, Team<kWarps>, decltype(shared.memory)> panel = {search.input, work, team,
+                                                             shared.memory};
     TileWriter<T, kWarps> writer = {search, work, shared, team, panel};
     bool stops = counters.tally.gravest.fault != kNoFault;
 #pragma unroll 1
@@ -179,13 +183,14 @@ void launch_unordered(Sequence<T>& sequence) {
     const int64_t tiles = sequence.lay_tiles(kWarps);
     if (search.pass != Pass::Fill)
         sequence.template together<bin_system<T>>(sequence.over(search.input.atoms));
-    sequence.launch(kWalk,
-                    std::min<int64_t>(tiles, sequence.launch.template resident<kWalk, kWarps * kWarp>()),
-                    kWarps * kWarp, search, sequence.work);
+    sequence.launch(
+        kWalk, std::min<int64_t>(tiles, sequence.launch.template resident<kWalk, kWarps * kWarp>()),
+        kWarps * kWarp, search, sequence.work);
     if (search.pass != Pass::Fill || own_pairs(search.input) != 0)
-        sequence.launch(finish_walk<T>,
-                        std::min<int64_t>(sequence.for_padding(kBlockThreads), 4 * search.multiprocessors),
-                        kBlockThreads, search, sequence.work);
+        sequence.launch(
+            finish_walk<T>,
+            std::min<int64_t>(sequence.for_padding(kBlockThreads), 4 * search.multiprocessors),
+            kBlockThreads, search, sequence.work);
 }
 
 } // namespace
@@ -193,8 +198,9 @@ void launch_unordered(Sequence<T>& sequence) {
 template <typename T>
 void Sequence<T>::unordered() {
     // Larger teams end sooner, as long as their tiles have lanes to spare.
-    input.atoms <= kWarp / 2 * kBusyWarps / kTeamWarps ? launch_unordered<T, kTeamWarps>(*this)
-                                                       : launch_unordered<T, kHalfShellWarps>(*this);
+    input.atoms <= kWarp / 2 * kBusyWarps / kTeamWarps
+        ? launch_unordered<T, kTeamWarps>(*this)
+        : launch_unordered<T, kHalfShellWarps>(*this);
 }
 
 template void Sequence<float>::unordered();
