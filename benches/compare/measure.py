@@ -13,7 +13,7 @@ import tch_neighbors as tn
 from ..workloads import slow
 from ..workloads.names import KNOWN_PAIRS
 from ..workloads.workload import Unsupported, Workload
-from . import counts, indexing, ours, peers, selections, timing, trees
+from . import counts, indexing, ours, peers, reuse, selections, timing, trees
 from .results import Row
 from .steps import WrongResult, attempt, record
 
@@ -253,6 +253,7 @@ def fill(row: Row, workload: Workload, with_peers: bool) -> None:
         "cross": cross,
         "select": select,
         "host": host,
+        **reuse.MEASURES,
     }
     if row.kind not in by_kind:
         raise Unsupported("only `bench` measures it")

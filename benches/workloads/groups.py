@@ -44,6 +44,7 @@ _CPU_LIQUIDS = [f"{name}+f64+int64+shifts+exact" for name in ("liquid-100k", *_G
 def groups(on_gpu: bool) -> dict[str, list[str]]:
     models = _MODELS if on_gpu else _CPU_MODELS
     other_sizes = ["cloud-2M-k16"] if on_gpu else ["cloud-20k-k16", "uniform-20k-k16"]
+    reused = [*models[1:4], "materials-1024"]
     return {
         "host": ["host:molecule-64"],
         "models": [f"model:{name}" for name in models],
@@ -53,6 +54,10 @@ def groups(on_gpu: bool) -> dict[str, list[str]]:
         "nearest": [f"nearest:{name}" for name in (*_NEAREST, *_CLOUDS, *other_sizes)],
         "cross": ["cross:molecule-21k"],
         "select": [f"select:{name}" for name in ("dhfr", "water-921k" if on_gpu else "water-172k")],
+        "reuse": [
+            *(f"{kind}:{name}" for kind in ("within", "triplets", "skin") for name in reused),
+            f"share:{reused[2]}",
+        ],
         "liquids": LIQUIDS if on_gpu else _CPU_LIQUIDS,
     }
 

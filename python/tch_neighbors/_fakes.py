@@ -12,17 +12,23 @@ from ._calls import (
     EXACT_CROSS,
     EXACT_MATRIX,
     EXACT_PAIRS,
+    EXACT_TRIPLETS,
+    EXACT_WITHIN,
     PADDED_CROSS,
     PADDED_MATRIX,
     PADDED_PAIRS,
+    PADDED_TRIPLETS,
+    PADDED_WITHIN,
     PAIR_GRADIENTS,
     PAIR_TANGENTS,
     PAIR_VECTORS,
+    PARTITION,
     Operator,
     by_name,
 )
 from ._declared import cells_layout, matrix_layout, pairs_layout
 from ._inductor import protect_status
+from ._triplets import TRIPLETS_LAYOUT
 
 STATUS_WORDS = 4
 
@@ -105,6 +111,44 @@ for _operator in (
     register_fake(_operator, functools.partial(_search, _operator))
 
 
+def _derived_slots(given: dict[str, Any], *padded_with: Any) -> Any:
+    """Padding needs something to point at. Compilers specialise on a size of zero."""
+    _require_values(given["pairs"], **given)
+    if "capacity" not in given:
+        return _unknown_size()
+    return 0 if any(isinstance(n, int) and n == 0 for n in padded_with) else given["capacity"]
+
+
+def _within(operator: Operator, *values: Any) -> list[Tensor]:
+    protect_status(operator)
+    given = by_name(operator, values)
+    sets = [given[name].shape[0] for name in ("positions", "points") if given[name] is not None]
+    pairs, slots = given["pairs"], _derived_slots(given, *sets)
+    real = torch.promote_types(given["distances"].dtype, torch.float32)
+    results = [((2, slots), pairs.dtype), ((slots, 3), real), ((slots,), real)]
+    results.append(((STATUS_WORDS,), torch.int64))
+    if given["shifts"] is not None:
+        results.append(((slots, 3), torch.int32))
+    if given["offsets"] is not None:
+        results.append((given["offsets"].shape, torch.int64))
+    if given["origins"]:
+        results.append(((slots,), torch.int64))
+    return [pairs.new_empty(shape, dtype=dtype) for shape, dtype in results]
+
+
+def _triplets(operator: Operator, *values: Any) -> list[Tensor]:
+    protect_status(operator, TRIPLETS_LAYOUT.index("status"))
+    given = by_name(operator, values)
+    shapes = [(2, _derived_slots(given, given["pairs"].shape[-1])), (STATUS_WORDS,)]
+    return [given["pairs"].new_empty(shape, dtype=torch.int64) for shape in shapes]
+
+
+for _operator in (EXACT_WITHIN, PADDED_WITHIN):
+    register_fake(_operator, functools.partial(_within, _operator))
+for _operator in (EXACT_TRIPLETS, PADDED_TRIPLETS):
+    register_fake(_operator, functools.partial(_triplets, _operator))
+
+
 @register_fake("tch_neighbors::reverse_pairs")
 def _reverse_pairs(pairs: Tensor, status: Tensor, type_cutoffs: Tensor | None = None) -> Tensor:
     _require_values(pairs, status=status, type_cutoffs=type_cutoffs)
@@ -117,6 +161,14 @@ def _system_offsets(pairs: Tensor, status: Tensor, batch: Tensor | None, systems
     if isinstance(systems, int) and systems < 0:
         raise ValueError(f"systems: expected zero or more, got {systems}")
     return pairs.new_empty((systems + 1,), dtype=torch.int64)
+
+
+@register_fake(PARTITION)
+def _partition(*values: Any) -> Tensor:
+    given = by_name(PARTITION, values)
+    positions: Tensor = given["positions"]
+    _require_values(positions, **given)
+    return positions.new_empty(positions.shape[:1], dtype=torch.int64)
 
 
 @register_fake("tch_neighbors::checked")

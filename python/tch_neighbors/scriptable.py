@@ -27,12 +27,16 @@ __all__ = [
     "NeighborList",
     "NeighborSearch",
     "Tensors",
+    "TripletTensors",
     "cell_list",
     "cross_pairs",
     "neighbor_matrix",
     "neighbor_pairs",
     "pair_vectors",
+    "partition",
     "system_offsets",
+    "triplets",
+    "within",
 ]
 
 
@@ -57,6 +61,13 @@ class MatrixTensors(NamedTuple):
     status: Tensor
     shifts: Tensor | None
     counts: Tensor
+
+
+class TripletTensors(NamedTuple):
+    """The outputs of `triplets`."""
+
+    slots: Tensor
+    status: Tensor
 
 
 class CellTensors(NamedTuple):
@@ -226,6 +237,56 @@ def system_offsets(found: Tensors, batch: Tensor | None, systems: int) -> Tensor
     return offsets
 
 
+def within(
+    found: Tensors,
+    cutoff: float,
+    positions: Tensor,
+    capacity: int | None = None,
+    check: bool = True,
+    points: Tensor | None = None,
+) -> Tensors:
+    """`NeighborPairs.within`, given the search's `positions`, or its queries and `points`.
+
+    Only their lengths count. Nothing here can check that the cutoff is at most the list's.
+    """
+    longer = (
+        found.pairs,
+        found.deltas,
+        found.distances,
+        found.status,
+        found.shifts,
+        found.offsets,
+        positions,
+        points,
+    )
+    if capacity is None:
+        results = torch.ops.tch_neighbors.within(*longer, cutoff)
+    else:
+        results = torch.ops.tch_neighbors.within_padded(*longer, cutoff, capacity, check)
+    return _named(
+        results,
+        found.shifts is not None,
+        found.offsets is not None,
+        found.reverse is not None,
+        "",
+        None,
+    )
+
+
+def triplets(found: Tensors, capacity: int | None = None, check: bool = True) -> TripletTensors:
+    """`NeighborPairs.triplets`. The list must be full, which its tensors cannot tell."""
+    offsets = found.offsets
+    if offsets is None:
+        raise ValueError("triplets: expected a full, sorted list, got an unsorted list")
+    if capacity is None:
+        results = torch.ops.tch_neighbors.triplets(found.pairs, found.status, offsets)
+    else:
+        results = torch.ops.tch_neighbors.triplets_padded(
+            found.pairs, found.status, offsets, capacity, check
+        )
+    return TripletTensors(results[0], results[1])
+
+
 def neighbor_matrix(
     positions: Tensor,
     cutoff: float,
@@ -310,6 +371,14 @@ def cell_list(
         results[4],
         results[-1],
     )
+
+
+def partition(
+    positions: Tensor, parts: int, cell: Tensor | None = None, pbc: Tensor | None = None
+) -> Tensor:
+    """`tch_neighbors.partition`."""
+    owners: Tensor = torch.ops.tch_neighbors.partition(positions, parts, None, cell, pbc)
+    return owners
 
 
 def pair_vectors(
@@ -501,5 +570,5 @@ class NeighborList(NeighborSearch):
 
     @torch.jit.export
     def rebuilds(self) -> int:
-        """How often the atoms have been binned anew. With a skin on a GPU, this waits."""
+        """How often the list has been searched for anew. With a skin on a GPU, this waits."""
         return int(self.state.rebuilds())

@@ -18,6 +18,7 @@ mod binning;
 mod budget;
 mod capability;
 mod columns;
+mod derive;
 mod describe;
 mod exclusions;
 mod filter;
@@ -43,6 +44,7 @@ mod tiles;
 mod vectors;
 mod walk;
 
+pub(crate) use derive::{Skin, triplets, within};
 pub(crate) use describe::describe_bins;
 pub(crate) use offsets::system_offsets;
 pub(crate) use pullback::pull_back;

@@ -13,6 +13,7 @@ mod arguments;
 mod cases;
 mod cpu_layouts;
 mod cross;
+mod derived;
 mod faults;
 mod formats;
 mod gradients;
@@ -38,6 +39,7 @@ fn main() -> std::process::ExitCode {
     arguments::register(&mut suite);
     cases::register(&mut suite);
     cpu_layouts::register(&mut suite);
+    derived::register(&mut suite);
     cross::register(&mut suite);
     faults::register(&mut suite);
     formats::register(&mut suite);
