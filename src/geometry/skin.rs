@@ -45,12 +45,16 @@ impl PeriodicRows {
 /// How one system's cell has changed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Strain {
-    pub now: PeriodicRows,
+    now: PeriodicRows,
     duals: [Vec3; 3],
     /// The rows of `A`, less the identity.
     change: [Vec3; 3],
     /// How far an atom may stray. Negative or NaN if the cell alone has changed too much.
     leeway: f64,
+    /// Bounds on the factors by which `A` stretches a distance, with its rounding.
+    stretch: [f64; 2],
+    /// What `A` may miss of a pair's delta.
+    error: f64,
 }
 
 impl Strain {
@@ -60,31 +64,40 @@ impl Strain {
         let map = [0, 1, 2].map(|k| Vec3::AXES[k] + change[k]);
         let sum = |row: Vec3| row.abs().0.iter().sum::<f64>();
         // Gershgorin's discs bound the squared factors. `error` is what `A` misses of the new cell.
-        let (mut least, mut error, mut holds) = (f64::INFINITY, 0.0, true);
+        let (mut least, mut most, mut error, mut holds) = (f64::INFINITY, 0.0f64, 0.0, true);
         for a in 0..3 {
             let products = Vec3(map.map(|row| row.dot(map[a])));
-            least = least.min(2.0 * products.0[a] - sum(products));
-            error += sum(then.0[a].times(&change) - moved[a]);
+            (least, most) =
+                (least.min(2.0 * products.0[a] - sum(products)), most.max(sum(products)));
+            error += MAX_SHIFT * sum(then.0[a].times(&change) - moved[a]);
             holds &= sum(products) <= MAX_GROWTH && then.is_open(a) == now.is_open(a);
         }
-        let slack = reach * least.sqrt() * (1.0 - ROUNDING[0]) - cutoff - MAX_SHIFT * error;
-        Self { now, duals, change, leeway: if holds { slack / 2.0 } else { -1.0 } }
+        let stretch = [least.sqrt() * (1.0 - ROUNDING[0]), most.sqrt() * (1.0 + ROUNDING[0])];
+        let leeway = if holds { (reach * stretch[0] - cutoff - error) / 2.0 } else { -1.0 };
+        Self { now, duals, change, leeway, stretch, error }
     }
 
-    /// The lattice vectors by which an atom has been wrapped, unless it has strayed too far.
+    /// The lattice vectors by which an atom has been wrapped, and how far it has strayed, unless
+    /// that is too far.
     #[inline(always)]
-    pub fn follow(&self, then: Vec3, now: Vec3) -> Option<Vec3<i32>> {
+    pub fn follow(&self, then: Vec3, now: Vec3) -> Option<(Vec3<i32>, f64)> {
         let fractions = |vector: Vec3| Vec3(self.duals.map(|dual| dual.dot(vector)));
-        let leeway = self.leeway - ROUNDING[1] * (then.max_abs() + now.max_abs());
-        let is_near = |strayed: Vec3| leeway >= 0.0 && strayed.dot(strayed) <= leeway * leeway;
-        let strayed = (now - then) - then.times(&self.change);
-        let laps = fractions(then).max_abs();
-        if is_near(strayed) {
-            return (laps <= MAX_LAPS).then(Vec3::default);
-        }
-        let wrap = fractions(strayed).map(f64::round);
-        let holds = is_near(strayed - wrap.times(&self.now.0)) && laps + wrap.max_abs() <= MAX_LAPS;
-        holds.then(|| wrap.map(|times| times as i32))
+        let rounding = ROUNDING[1] * (then.max_abs() + now.max_abs());
+        let near = |by: Vec3| Some(by.length() + rounding).filter(|&far| far <= self.leeway);
+        let (strayed, laps) = ((now - then) - then.times(&self.change), fractions(then).max_abs());
+        let (wrap, far) = near(strayed).map(|far| (Vec3::default(), far)).or_else(|| {
+            let wrap = fractions(strayed).map(f64::round);
+            Some((wrap, near(strayed - wrap.times(&self.now.0))?))
+        })?;
+        (laps + wrap.max_abs() <= MAX_LAPS).then(|| (wrap.map(|times| times as i32), far))
+    }
+
+    /// If neither atom has strayed further, a pair whose earlier distance was below the first of
+    /// these is within the cutoff, and one above the second is not.
+    #[inline(always)]
+    pub fn doubtful(&self, cutoff: f64, strayed: f64) -> [f64; 2] {
+        let doubt = 2.0 * strayed + self.error;
+        [(cutoff - doubt) / self.stretch[1], (cutoff + doubt) / self.stretch[0]]
     }
 }
 

@@ -6,97 +6,65 @@ use std::ops::Range;
 
 use tch::{Kind, Tensor};
 
+use super::marks::{Marks, STRETCH};
+use super::offsets::Offsets;
 use super::selection::PerAtom;
 use super::sift::{Sieve, Source};
 use crate::base::{Report, Result};
 use crate::cpu::columns::{Index, Part};
 use crate::cpu::memory::{self, filled, reserve};
 use crate::cpu::parallel::{for_each, ranges, split};
-use crate::geometry::{PeriodicRows, Real, Vec3, shifted_delta};
+use crate::geometry::{PeriodicRows, Real, Shift, Vec3};
 use crate::layout::{Frame, Outputs};
 use crate::request::Request;
 
-/// In an entry: the candidate's shift was not zero.
-pub(super) const SHIFTED: u32 = 1 << 31;
-
-/// An atom as it is now.
-#[derive(Clone, Copy)]
-pub(super) struct Mover<T> {
-    position: Vec3<T>,
-    /// The lattice vectors by which it has been wrapped since the candidates were found.
-    wrap: Vec3<i32>,
-    /// [`SHIFTED`] if there are any.
-    mark: u32,
+/// A distance in one byte, from its fraction of the wider cutoff. A longer one's is never lower.
+#[inline(always)]
+pub(super) fn level(fraction: f64) -> u8 {
+    (256.0 * fraction) as u8
 }
 
-impl<T> Mover<T> {
-    pub fn new(position: Vec3<T>, wrap: Vec3<i32>) -> Self {
-        Self { position, wrap, mark: if wrap == Vec3::default() { 0 } else { SHIFTED } }
-    }
+/// An atom as it is now, and how it has been wrapped since the candidates were found.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(32))]
+pub(super) struct Mover {
+    pub position: Vec3,
+    pub wrap: Shift,
 }
 
-pub(super) struct Candidates<'a, T> {
-    pub request: &'a Request,
-    pub entries: &'a [u32],
-    pub shifts: &'a [Vec3<i32>],
-    pub offsets: &'a [i64],
-    pub movers: &'a [Mover<T>],
+pub(super) struct Atoms<'a> {
+    pub movers: Vec<Mover>,
     pub lattices: &'a [PeriodicRows],
+    /// A candidate below the first level is within the cutoff, and one above the second is not.
+    pub doubtful: [u8; 2],
 }
 
-impl<T: Real> Candidates<'_, T> {
+#[derive(Clone, Copy)]
+pub(super) struct Candidates<'a> {
+    pub seconds: &'a [u32],
+    pub shifts: &'a [Shift],
+    /// Of their distances when they were found.
+    pub levels: &'a [u8],
+    pub offsets: &'a [i64],
+}
+
+impl Candidates<'_> {
     /// `None` if the selection has a fault.
-    pub fn sift(&self) -> Result<Option<(Outputs, Report)>> {
-        let Self { request, entries, shifts, offsets, movers, lattices } = *self;
-        let (atoms, threshold) = (PerAtom::of(request), request.threshold());
-        if !atoms.is_sound(request) {
+    pub fn sift<T: Real>(
+        self,
+        request: &Request,
+        now: &Atoms,
+    ) -> Result<Option<(Outputs, Report)>> {
+        let (selection, threshold) = (PerAtom::of(request), request.threshold());
+        if !selection.is_sound(request) {
             return Ok(None);
         }
-        let mut rows =
-            Rows { entries, shifts, offsets, movers, lattices, atoms, threshold, nearest: None };
+        let mut rows = Rows { all: self, now, selection, threshold, nearest: None };
         rows.nearest = request.options.max_neighbors.map(|most| rows.pick(most)).transpose()?;
         match request.options.index_dtype {
             Kind::Int64 => list::<T, i64>(request, &rows).map(Some),
             _ => list::<T, i32>(request, &rows).map(Some),
         }
-    }
-}
-
-fn list<T: Real, I: Index>(request: &Request, rows: &Rows<T>) -> Result<(Outputs, Report)> {
-    let sieve = Sieve::new::<T, I>(rows, rows.entries.len())?;
-    let size = request.size.unwrap_or(sieve.kept());
-    let report = Report::new(Ok(sieve.kept()), size, false);
-    memory::require(size * request.bytes_per_pair())?;
-    let frame = Frame::new(request, |shape| Tensor::f_empty(shape, (Kind::Int64, request.device)))?;
-    let mut outputs = Outputs::allocate(request, size, frame)?;
-    // SAFETY: `allocate` has just made them, of these types, and too few slots are a fault.
-    unsafe { sieve.fill::<T, I>(rows, rows.offsets, report, &mut outputs) }?;
-    Ok((outputs, report))
-}
-
-struct Rows<'a, T> {
-    entries: &'a [u32],
-    shifts: &'a [Vec3<i32>],
-    offsets: &'a [i64],
-    movers: &'a [Mover<T>],
-    lattices: &'a [PeriodicRows],
-    atoms: PerAtom<'a>,
-    threshold: T,
-    /// With `max_neighbors`, whether each candidate is kept.
-    nearest: Option<Vec<bool>>,
-}
-
-/// The atom of one row.
-struct Centre<'a, T> {
-    atom: usize,
-    mover: Mover<T>,
-    cell: &'a [Vec3; 3],
-}
-
-impl<T: Real> Rows<'_, T> {
-    #[inline(always)]
-    fn centre(&self, atom: usize) -> Centre<'_, T> {
-        Centre { atom, mover: self.movers[atom], cell: &self.lattices[self.atoms.system(atom)].0 }
     }
 
     #[inline(always)]
@@ -104,44 +72,93 @@ impl<T: Real> Rows<'_, T> {
         self.offsets[atom] as usize..self.offsets[atom + 1] as usize
     }
 
+    /// Cuts `places`, which are counted from slot `first`, into the runs of each atom.
     #[inline(always)]
-    fn row_of(&self, slot: usize) -> usize {
-        self.offsets.partition_point(|&start| start as usize <= slot) - 1
+    fn runs(&self, first: usize, places: &[u16]) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let mut atom = self.offsets.partition_point(|&start| start as usize <= first) - 1;
+        let mut start = 0;
+        std::iter::from_fn(move || {
+            let slot = first + usize::from(*places.get(start)?);
+            while self.row(atom).end <= slot {
+                atom += 1;
+            }
+            let (rest, end) = (&places[start..], self.row(atom).end - first);
+            let run = start..start + rest.partition_point(|&at| usize::from(at) < end);
+            start = run.end;
+            Some((atom, run))
+        })
     }
+}
 
-    /// A candidate's `j`, shift and delta. Wrapping moves all images of a pair alike, and so keeps
-    /// their order.
+fn list<T: Real, I: Index>(request: &Request, rows: &Rows<T>) -> Result<(Outputs, Report)> {
+    let sieve = Sieve::new::<T, I>(rows, rows.all.seconds.len())?;
+    let size = request.size.unwrap_or(sieve.kept());
+    let report = Report::new(Ok(sieve.kept()), size, false);
+    memory::require(size * request.bytes_per_pair())?;
+    let frame = Frame::new(request, |shape| Tensor::f_empty(shape, (Kind::Int64, request.device)))?;
+    let mut outputs = Outputs::allocate(request, size, frame)?;
+    // SAFETY: `allocate` has just made them, of these types, and too few slots are a fault.
+    unsafe { sieve.fill::<T, I>(rows, rows.all.offsets, report, &mut outputs) }?;
+    Ok((outputs, report))
+}
+
+struct Rows<'a, T> {
+    all: Candidates<'a>,
+    now: &'a Atoms<'a>,
+    selection: PerAtom<'a>,
+    threshold: T,
+    /// With `max_neighbors`, whether each candidate is kept.
+    nearest: Option<Vec<bool>>,
+}
+
+/// All that the pairs of one row need.
+struct Centre<'a> {
+    atom: usize,
+    from: Mover,
+    movers: &'a [Mover],
+    offsets: &'a mut Offsets,
+}
+
+impl Centre<'_> {
+    /// A candidate's shift and delta. Wrapping moves all images of a pair alike, and so keeps their
+    /// order. An unshifted pair takes the same steps, which round as the plain difference does.
     #[inline(always)]
-    fn pair(&self, centre: &Centre<T>, slot: usize, entry: u32) -> (usize, Vec3<i32>, Vec3<T>) {
-        let j = (entry & !SHIFTED) as usize;
-        let (from, to) = (&centre.mover, &self.movers[j]);
-        if (entry | from.mark | to.mark) & SHIFTED == 0 {
-            return (j, Vec3::default(), to.position - from.position);
-        }
-        // With a shift of zero this rounds as the plain difference does.
-        let shift = self.shifts[slot] + from.wrap - to.wrap;
-        (j, shift, shifted_delta(from.position, to.position, shift.map(f64::from), centre.cell))
+    fn pair<T: Real>(&mut self, j: u32, earlier: Shift) -> (Vec3<i32>, Vec3<T>) {
+        let (from, to) = (&self.from, &self.movers[j as usize]);
+        let offset = self.offsets.of(earlier + from.wrap - to.wrap);
+        (offset.shift, ((to.position - from.position) + offset.vector).map(T::of))
+    }
+}
+
+impl<T: Real> Rows<'_, T> {
+    #[inline(always)]
+    fn centre<'a>(&'a self, atom: usize, offsets: &'a mut Offsets) -> Centre<'a> {
+        offsets.use_cell(&self.now.lattices[self.selection.system(atom)].0);
+        Centre { atom, from: self.now.movers[atom], movers: &self.now.movers, offsets }
     }
 
     /// The distance of a candidate that is listed, but for `max_neighbors`.
     #[inline(always)]
-    fn listed(&self, centre: &Centre<T>, slot: usize) -> Option<T> {
-        let (j, shift, delta) = self.pair(centre, slot, self.entries[slot]);
+    fn listed(&self, centre: &mut Centre, slot: usize) -> Option<T> {
+        let j = self.all.seconds[slot];
+        let (shift, delta) = centre.pair::<T>(j, self.all.shifts[slot]);
         let distance = (delta.dot(delta) < self.threshold).then(|| delta.dot(delta).sqrt())?;
-        let is_self = j == centre.atom && shift == Vec3::default();
-        (is_self || self.atoms.admits(centre.atom, j, distance)).then_some(distance)
+        let is_self = j as usize == centre.atom && shift == Vec3::default();
+        (is_self || self.selection.admits(centre.atom, j as usize, distance)).then_some(distance)
     }
 
     fn pick(&self, most: usize) -> Result<Vec<bool>> {
-        let (mut keeps, tasks) = (filled(false, self.entries.len())?, ranges(self.movers.len()));
-        let slots = |atoms: &Range<usize>| self.row(atoms.start).start..self.row(atoms.end - 1).end;
+        let (all, tasks) = (self.all, ranges(self.now.movers.len()));
+        let slots = |atoms: &Range<usize>| all.row(atoms.start).start..all.row(atoms.end - 1).end;
+        let mut keeps = filled(false, all.seconds.len())?;
         let parts = split(&mut keeps, tasks.clone().map(|atoms| slots(&atoms).len()));
         for_each(tasks.zip(parts), |(atoms, keeps)| {
             let (first, mut listed) = (slots(&atoms).start, Vec::new());
+            let mut offsets = Offsets::new();
             for atom in atoms {
-                let (centre, row) = (self.centre(atom), self.row(atom));
+                let (mut centre, row) = (self.centre(atom, &mut offsets), all.row(atom));
                 reserve(&mut listed, row.len())?;
-                listed.extend(row.filter_map(|slot| Some((self.listed(&centre, slot)?, slot))));
+                listed.extend(row.filter_map(|slot| Some((self.listed(&mut centre, slot)?, slot))));
                 if listed.len() > most {
                     listed.select_nth_unstable_by(most, |a, b| {
                         a.partial_cmp(b).unwrap_or(Ordering::Equal)
@@ -156,54 +173,58 @@ impl<T: Real> Rows<'_, T> {
 }
 
 impl<T: Real, I: Index> Source<T, I> for Rows<'_, T> {
+    /// The earlier distance settles most candidates.
     #[inline(always)]
     fn mark(&self, slots: Range<usize>, keeps: &mut [bool]) {
         if let Some(nearest) = &self.nearest {
             return keeps.copy_from_slice(&nearest[slots]);
         }
-        let (mut atom, mut start) = (self.row_of(slots.start), slots.start);
-        while start < slots.end {
-            let (centre, row) = (self.centre(atom), start..self.row(atom).end.min(slots.end));
-            let keeps = &mut keeps[row.start - slots.start..row.end - slots.start];
-            (atom, start) = (atom + 1, row.end);
-            if self.atoms.selects() {
-                for (keeps, slot) in keeps.iter_mut().zip(row) {
-                    *keeps = self.listed(&centre, slot).is_some();
-                }
+        let ([low, high], selects) = (self.now.doubtful, self.selection.selects());
+        let (low, mut doubts) = (if selects { 0 } else { low }, [false; STRETCH]);
+        for ((keeps, doubt), &level) in
+            keeps.iter_mut().zip(&mut doubts).zip(&self.all.levels[slots.clone()])
+        {
+            (*keeps, *doubt) = (level < low, (low <= level) & (level <= high));
+        }
+        let (seconds, shifts) = (&self.all.seconds[slots.clone()], &self.all.shifts[slots.clone()]);
+        let (mut room, mut offsets, threshold) = ([0; _], Offsets::new(), self.threshold);
+        let doubts = Marks::new(&doubts).places(&mut room);
+        for (atom, run) in self.all.runs(slots.start, doubts) {
+            let (mut centre, run) =
+                (self.centre(atom, &mut offsets), doubts[run].iter().map(|&at| usize::from(at)));
+            if selects {
+                run.for_each(|at| keeps[at] = self.listed(&mut centre, slots.start + at).is_some());
                 continue;
             }
-            for ((keeps, &entry), slot) in keeps.iter_mut().zip(&self.entries[row.clone()]).zip(row)
-            {
-                let (.., delta) = self.pair(&centre, slot, entry);
-                *keeps = delta.dot(delta) < self.threshold;
+            for at in run {
+                let (_, delta) = centre.pair::<T>(seconds[at], shifts[at]);
+                keeps[at] = delta.dot(delta) < threshold;
             }
         }
     }
 
     #[inline(always)]
     fn write(&self, first: usize, kept: &[u16], part: Part<T, I>) {
-        let (mut atom, mut place, count) = (self.row_of(first), 0, kept.len());
         let Part { firsts, seconds, deltas, distances, shifts } = part;
-        let (seconds, deltas) = (&mut seconds[..count], &mut deltas[..count]);
-        while place < count {
-            let (centre, start, end) = (self.centre(atom), place, self.row(atom).end);
-            while let Some(slot) = kept.get(place).map(|&at| first + usize::from(at))
-                && slot < end
-            {
-                let (j, shift, delta) = self.pair(&centre, slot, self.entries[slot]);
-                seconds[place].write(I::from(j as i32));
+        let (atoms, steps) = (&self.all.seconds[first..], &self.all.shifts[first..]);
+        let (steps, mut offsets) = (&steps[..atoms.len()], Offsets::new());
+        for (atom, run) in self.all.runs(first, kept) {
+            let (mut centre, kept) = (self.centre(atom, &mut offsets), &kept[run.clone()]);
+            let (seconds, deltas) = (&mut seconds[run.clone()], &mut deltas[run.clone()]);
+            let shifts = shifts.get_mut(run.clone()).unwrap_or_default();
+            for (place, at) in kept.iter().map(|&at| usize::from(at)).enumerate() {
+                let (shift, delta) = centre.pair::<T>(atoms[at], steps[at]);
+                seconds[place].write(I::from(atoms[at] as i32));
                 // A zero component is positive, as in a search.
                 deltas[place].write(delta + Vec3::default());
                 if let Some(out) = shifts.get_mut(place) {
                     out.write(shift);
                 }
-                place += 1;
             }
-            firsts[start..place].fill(MaybeUninit::new(I::from(atom as i32)));
-            atom += 1;
+            firsts[run].fill(MaybeUninit::new(I::from(atom as i32)));
         }
         for (distance, delta) in distances.iter_mut().zip(deltas) {
-            // SAFETY: the loop above has written every delta.
+            // SAFETY: the runs cover every slot, and so every delta has been written.
             let delta = unsafe { delta.assume_init() };
             distance.write(delta.dot(delta).sqrt());
         }

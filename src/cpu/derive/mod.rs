@@ -1,6 +1,8 @@
 //! Lists that follow from another list.
 
 mod candidates;
+mod marks;
+mod offsets;
 mod selection;
 mod sift;
 mod skin;

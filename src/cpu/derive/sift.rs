@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use tch::Tensor;
 
+use super::marks::{Marks, STRETCH};
 use crate::base::{Report, Result};
 use crate::cpu::capability::vectorised;
 use crate::cpu::columns::{Columns, Index, Part};
@@ -12,12 +13,6 @@ use crate::cpu::memory::collected;
 use crate::cpu::parallel::{for_each, map, ranges, running_sums, split};
 use crate::geometry::Real;
 use crate::layout::Outputs;
-
-/// The slots of one task. Their numbers within it fit 16 bits.
-const STRETCH: usize = 2048;
-const WORD: usize = u64::BITS as usize;
-
-type Marks = [u64; STRETCH / WORD];
 
 /// Both methods must be `#[inline(always)]`, to be vectorised.
 pub(super) trait Source<T, I>: Sync {
@@ -41,11 +36,13 @@ impl Sieve {
             let (mut keeps, slots) = ([false; STRETCH], first..slots.min(first + STRETCH));
             vectorised(
                 #[inline(always)]
-                || source.mark(slots.clone(), &mut keeps[..slots.len()]),
-            );
-            std::array::from_fn(|word| packed(&keeps[word * WORD..][..WORD]))
+                || {
+                    source.mark(slots.clone(), &mut keeps[..slots.len()]);
+                    Marks::new(&keeps)
+                },
+            )
         })?;
-        let counts = collected(marks.iter().map(|marks: &Marks| ones(marks)))?;
+        let counts = collected(marks.iter().map(|marks| marks.count(STRETCH)))?;
         Ok(Self { slots, starts: running_sums(&counts)?, marks })
     }
 
@@ -57,21 +54,7 @@ impl Sieve {
         if slot >= self.slots {
             return self.kept();
         }
-        let (marks, word) = (&self.marks[slot / STRETCH], slot % STRETCH / WORD);
-        let below = marks[word] & ((1 << (slot % WORD)) - 1);
-        self.starts[slot / STRETCH] + ones(&marks[..word]) + ones(&[below])
-    }
-
-    /// The kept slots of a stretch, counted from its first.
-    fn unpacked<'a>(&self, stretch: usize, kept: &'a mut [u16; STRETCH]) -> &'a [u16] {
-        let mut count = 0;
-        for (word, mut rest) in self.marks[stretch].into_iter().enumerate() {
-            while rest != 0 {
-                kept[count % STRETCH] = (word * WORD) as u16 + rest.trailing_zeros() as u16;
-                (count, rest) = (count + 1, rest & (rest - 1));
-            }
-        }
-        &kept[..count]
+        self.starts[slot / STRETCH] + self.marks[slot / STRETCH].count(slot % STRETCH)
     }
 
     /// Writes every output: the kept slots and padding, or after a failure NaN. `offsets` are the
@@ -109,7 +92,7 @@ impl Sieve {
             let part = unsafe { columns.part(self.starts[stretch]..self.starts[stretch + 1]) };
             vectorised(
                 #[inline(always)]
-                || source.write(stretch * STRETCH, self.unpacked(stretch, &mut [0; _]), part),
+                || source.write(stretch * STRETCH, self.marks[stretch].places(&mut [0; _]), part),
             );
             Ok(())
         })?;
@@ -128,22 +111,12 @@ impl Sieve {
         let lengths = self.starts.windows(2).map(|ends| ends[1] - ends[0]);
         // SAFETY: the caller's promise.
         for_each(split(unsafe { integers(origins) }, lengths).enumerate(), |(stretch, part)| {
-            for (origin, &at) in part.iter_mut().zip(self.unpacked(stretch, &mut [0; _])) {
+            for (origin, &at) in part.iter_mut().zip(self.marks[stretch].places(&mut [0; _])) {
                 origin.write((stretch * STRETCH + usize::from(at)) as i64);
             }
             Ok(())
         })
     }
-}
-
-fn ones(words: &[u64]) -> usize {
-    words.iter().map(|word| word.count_ones() as usize).sum()
-}
-
-/// The product gathers the low bit of each of eight bytes in its top byte.
-fn packed(keeps: &[bool]) -> u64 {
-    let eights = keeps.as_chunks::<8>().0.iter().map(|bits| u64::from_le_bytes(bits.map(u8::from)));
-    eights.rfold(0, |word, eight| word << 8 | eight.wrapping_mul(0x0102_0408_1020_4080) >> 56)
 }
 
 /// # Safety

@@ -1,16 +1,16 @@
 //! The candidates that a list with a skin keeps, and whether they still serve.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use tch::{Device, Kind, Tensor};
 
-use super::candidates::{Candidates, Mover, SHIFTED};
+use super::candidates::{Atoms, Candidates, Mover, level};
 use super::selection::PerAtom;
 use crate::base::{Error, Limit, Report, Result};
 use crate::cpu::memory::collected;
-use crate::cpu::parallel::tabulate;
+use crate::cpu::parallel::{tabulate, tabulate_ranges};
 use crate::cpu::search::{search, search_at_most};
-use crate::geometry::{PeriodicRows, Real, Strain, Vec3};
+use crate::geometry::{PeriodicRows, Real, Shift, Strain, Vec3};
 use crate::layout::Outputs;
 use crate::request::{Request, WATCHED, Wider, host_rows, most_candidates, watched};
 
@@ -18,9 +18,9 @@ use crate::request::{Request, WATCHED, Wider, host_rows, most_candidates, watche
 #[derive(Debug)]
 struct Build {
     wider: Wider,
-    /// `j`, with the bit [`SHIFTED`].
-    entries: Vec<u32>,
-    shifts: Tensor,
+    seconds: Vec<u32>,
+    shifts: Vec<Shift>,
+    levels: Vec<u8>,
     offsets: Tensor,
     positions: Vec<Vec3>,
     lattices: Vec<PeriodicRows>,
@@ -55,28 +55,34 @@ impl Skin {
             PeriodicRows::new(lattices.cell(system), lattices.pbc(system))
         })?;
         self.build.take_if(|build| build.wider != wider);
-        if let Some(build) = &self.build
-            && let Some(movers) = build.follow::<T>(request, &lattices)?
-        {
-            return build.candidates(request, &movers, &lattices).sift();
+        if let Some(found) = self.sift_kept::<T>(request, &lattices)? {
+            return Ok(found);
         }
         (self.build, self.rebuilds) = (None, self.rebuilds + 1);
         let most = most_candidates(request.size.unwrap_or(0));
         if self.too_many.as_ref().is_some_and(|(of, limit)| *of == wider && most < 2 * limit) {
             return Ok(None);
         }
-        let list = match search_at_most(&wider.request(request, None)?, most) {
-            Ok((list, _)) => list,
+        let found = search_at_most(&wider.request(request, None)?, most);
+        match found.and_then(|(list, _)| Build::new::<T>(request, &wider, list, &lattices)) {
+            Ok(build) => self.build = Some(build),
             Err(Error::OutOfMemory { .. } | Error::LimitExceeded { limit: Limit::Pairs }) => {
                 self.too_many = Some((wider, most));
-                return Ok(None);
             }
-            Err(_) => return Ok(None),
-        };
-        let build = self.build.insert(Build::new::<T>(request, wider, list, lattices)?);
-        let positions = positions::<T>(request);
-        let movers = tabulate(request.atoms, |atom| Mover::new(positions[atom], Vec3::default()))?;
-        build.candidates(request, &movers, &build.lattices).sift()
+            Err(_) => {}
+        }
+        Ok(self.sift_kept::<T>(request, &lattices)?.flatten())
+    }
+
+    /// `None` if no candidates serve, and `Some(None)` if the selection has a fault.
+    fn sift_kept<T: Real>(
+        &self,
+        request: &Request,
+        lattices: &[PeriodicRows],
+    ) -> Result<Option<Option<(Outputs, Report)>>> {
+        let Some(build) = &self.build else { return Ok(None) };
+        let atoms = build.follow::<T>(request, lattices)?;
+        atoms.map(|atoms| build.candidates().sift::<T>(request, &atoms)).transpose()
     }
 }
 
@@ -98,70 +104,84 @@ fn watched_bytes<'a>(request: &'a Request, wider: &Wider) -> [&'a [u8]; WATCHED]
 impl Build {
     fn new<T: Real>(
         request: &Request,
-        wider: Wider,
+        wider: &Wider,
         list: Outputs,
-        lattices: Vec<PeriodicRows>,
+        lattices: &[PeriodicRows],
     ) -> Result<Self> {
-        let Outputs { pairs, shifts, offsets, slots, .. } = list;
+        let Outputs { pairs, distances, shifts, offsets, slots, .. } = list;
         let (shifts, offsets) = (shifts.unwrap_or_default(), offsets.unwrap_or_default());
-        // SAFETY: the wider search is sorted, with int32 indices and shifts.
-        let (seconds, rows) = unsafe {
-            (&host_rows::<u32>(&pairs, 2 * slots)[slots..], host_rows::<Vec3<i32>>(&shifts, slots))
+        // SAFETY: the wider search is sorted, with int32 indices and shifts, and floats of `T`.
+        let (pairs, shifts, distances) = unsafe {
+            (
+                host_rows::<u32>(&pairs, 2 * slots),
+                host_rows::<Vec3<i32>>(&shifts, slots),
+                host_rows::<T>(&distances, slots),
+            )
         };
-        let entry = |slot: usize| {
-            let [x, y, z] = rows[slot].0;
-            seconds[slot] | if x | y | z == 0 { 0 } else { SHIFTED }
-        };
+        let per_reach = 1.0 / wider.reach();
+        let level = |&distance: &T| level(distance.into() * per_reach);
         let (now, mut watched) = (positions::<T>(request), <[Vec<u8>; WATCHED]>::default());
-        for (kept, bytes) in watched.iter_mut().zip(watched_bytes(request, &wider)) {
+        for (kept, bytes) in watched.iter_mut().zip(watched_bytes(request, wider)) {
             *kept = collected(bytes.iter().copied())?;
         }
-        let positions = tabulate(now.len(), |atom| now[atom].map(T::into))?;
-        let entries = tabulate(slots, entry)?;
-        Ok(Self { wider, entries, shifts, offsets, positions, lattices, watched })
+        Ok(Self {
+            wider: wider.clone(),
+            seconds: tabulate_ranges(slots, |part| pairs[slots..][part].iter().copied())?,
+            shifts: tabulate_ranges(slots, |part| shifts[part].iter().copied().map(Shift::pack))?,
+            levels: tabulate_ranges(slots, |part| distances[part].iter().map(level))?,
+            positions: tabulate(now.len(), |atom| now[atom].map(T::into))?,
+            lattices: collected(lattices.iter().copied())?,
+            offsets,
+            watched,
+        })
     }
 
     /// The atoms as they are now, if the candidates still include every pair.
-    fn follow<T: Real>(
+    fn follow<'a, T: Real>(
         &self,
         request: &Request,
-        now: &[PeriodicRows],
-    ) -> Result<Option<Vec<Mover<T>>>> {
+        lattices: &'a [PeriodicRows],
+    ) -> Result<Option<Atoms<'a>>> {
         if self.watched != watched_bytes(request, &self.wider) {
             return Ok(None);
         }
         let (cutoff, reach, then) = (request.options.cutoff, self.wider.reach(), &self.lattices);
-        let strains =
-            tabulate(now.len(), |system| Strain::new(&then[system], now[system], cutoff, reach))?;
-        let (positions, strayed) = (positions::<T>(request), AtomicBool::new(false));
-        let (atoms, earlier) = (PerAtom::of(request), &self.positions);
+        let strains = tabulate(lattices.len(), |system| {
+            Strain::new(&then[system], lattices[system], cutoff, reach)
+        })?;
+        let (now, earlier, atoms) =
+            (positions::<T>(request), &self.positions, PerAtom::of(request));
         // An exclusion's shift means another image once an atom has been wrapped.
         let may_wrap = request.inputs.exclusion_shifts.is_none();
-        let movers = tabulate(request.atoms, |atom| {
-            let (strain, position) = (&strains[atoms.system(atom)], positions[atom]);
-            let wrap = strain.follow(earlier[atom], position.map(T::into));
-            let wrap = wrap.filter(|&wrap| may_wrap || wrap == Vec3::default());
-            if wrap.is_none() && atoms.is_active(atom) {
-                strayed.store(true, Relaxed);
+        let (lowest, highest) = (AtomicU8::new(u8::MAX), AtomicU8::new(0));
+        let follow = |atom: usize| {
+            let (strain, position) = (&strains[atoms.system(atom)], now[atom].map(T::into));
+            let (wrap, strayed) = strain.follow(earlier[atom], position)?;
+            let [low, high] = strain.doubtful(cutoff, strayed).map(|bound| level(bound / reach));
+            // Looking first spares the two a write from every thread.
+            if low < lowest.load(Relaxed) || high > highest.load(Relaxed) {
+                lowest.fetch_min(low, Relaxed);
+                highest.fetch_max(high, Relaxed);
             }
-            Mover::new(position, wrap.unwrap_or_default())
+            let wrap = Shift::pack(wrap);
+            (may_wrap || wrap == Shift::ZERO).then_some(Mover { position, wrap })
+        };
+        let has_strayed = AtomicBool::new(false);
+        let movers = tabulate(request.atoms, |atom| {
+            follow(atom).unwrap_or_else(|| {
+                if atoms.is_active(atom) {
+                    has_strayed.store(true, Relaxed);
+                }
+                Mover::default()
+            })
         })?;
-        Ok((!strayed.into_inner()).then_some(movers))
+        let doubtful = [lowest.into_inner(), highest.into_inner()];
+        Ok((!has_strayed.into_inner()).then_some(Atoms { movers, lattices, doubtful }))
     }
 
-    fn candidates<'a, T: Real>(
-        &'a self,
-        request: &'a Request,
-        movers: &'a [Mover<T>],
-        lattices: &'a [PeriodicRows],
-    ) -> Candidates<'a, T> {
+    fn candidates(&self) -> Candidates<'_> {
         // SAFETY: the wider search made them, for as many atoms.
-        let (shifts, offsets) = unsafe {
-            (
-                host_rows(&self.shifts, self.entries.len()),
-                host_rows(&self.offsets, movers.len() + 1),
-            )
-        };
-        Candidates { request, entries: &self.entries, shifts, offsets, movers, lattices }
+        let offsets = unsafe { host_rows(&self.offsets, self.positions.len() + 1) };
+        Candidates { seconds: &self.seconds, shifts: &self.shifts, levels: &self.levels, offsets }
     }
 }

@@ -84,29 +84,31 @@ impl Lines<'_> {
     /// Leaves out the first `skipped`, and stops when the part is full.
     #[inline(always)]
     fn add_row(&mut self, row: Range<usize>, mut skipped: usize) {
-        for a in row.clone() {
-            let (line, room) = (row.end - a - 1, self.lower.len() - self.at);
-            let passed = skipped.min(line);
-            let (length, b) = ((line - passed).min(room), a + 1 + passed);
-            let blocks = length.next_multiple_of(BLOCK).min(room);
-            let (lower, lower_rest) = self.lower[self.at..][..blocks].as_chunks_mut::<BLOCK>();
-            let (upper, upper_rest) = self.upper[self.at..][..blocks].as_chunks_mut::<BLOCK>();
-            let slot = |slot: usize| MaybeUninit::new(slot as i64);
-            for (block, (lower, upper)) in lower.iter_mut().zip(upper.iter_mut()).enumerate() {
-                *lower = [slot(a); BLOCK];
-                *upper = std::array::from_fn(|k| slot(b + block * BLOCK + k));
-            }
-            if length >= room / BLOCK * BLOCK {
-                lower_rest.fill(slot(a));
-                upper_rest.iter_mut().zip(b + upper.len() * BLOCK..).for_each(|(out, b)| {
-                    *out = slot(b);
-                });
-                if length == room {
-                    self.at += length;
-                    return;
+        let slot = |slot: usize| MaybeUninit::new(slot as i64);
+        let (lower, upper) = (&mut self.lower[self.at..], &mut self.upper[self.at..]);
+        let (upper, mut at) = (&mut upper[..lower.len()], 0);
+        let has_slack = skipped == 0 && triangle(row.len()) + BLOCK <= lower.len();
+        for a in row.start..row.end.saturating_sub(1) {
+            let line = row.end - a - 1;
+            if has_slack {
+                let (mut seconds, mut to) = (std::array::from_fn::<_, BLOCK, _>(|k| a + 1 + k), at);
+                at += line;
+                while to < at {
+                    lower[to..to + BLOCK].fill(slot(a));
+                    upper[to..to + BLOCK].copy_from_slice(&seconds.map(slot));
+                    (seconds, to) = (seconds.map(|b| b + BLOCK), to + BLOCK);
                 }
+            } else if at < lower.len() {
+                let passed = skipped.min(line);
+                let run = at..lower.len().min(at + line - passed);
+                lower[run.clone()].fill(slot(a));
+                upper[run.clone()]
+                    .iter_mut()
+                    .zip(a + 1 + passed..)
+                    .for_each(|(out, b)| *out = slot(b));
+                (at, skipped) = (run.end, skipped - passed);
             }
-            (self.at, skipped) = (self.at + length, skipped - passed);
         }
+        self.at += at;
     }
 }
