@@ -135,9 +135,6 @@ struct Input {
   bool host_pbc[3];
   double cutoff;
   double per_cutoff;
-  /// `cutoff + skin`.
-  double bin_width;
-  double per_bin_width;
   /// A pair is listed when its squared distance is below this.
   double threshold;
   double max_type_cutoff;
@@ -157,8 +154,6 @@ struct Input {
   bool per_pair;
   /// An entry of `type_cutoffs` that is unlike its mirror image is a fault.
   bool symmetric_types;
-  /// The scratch starts zeroed, and is handed back for the next search.
-  bool keeps_bins;
   Format format;
 };
 

@@ -99,8 +99,6 @@ fn describe(request: &Request, tensors: Addresses, stop_count: usize) -> Input {
         host_pbc: lattices.pbc(0),
         cutoff,
         per_cutoff: 1.0 / cutoff,
-        bin_width: cutoff,
-        per_bin_width: 1.0 / cutoff,
         threshold: if is_f64 { request.threshold() } else { request.threshold::<f32>().into() },
         max_type_cutoff: request.max_type_cutoff,
         stop_count: stop_count as i64,
@@ -116,7 +114,6 @@ fn describe(request: &Request, tensors: Addresses, stop_count: usize) -> Input {
         minimum_image: request.minimum_image.unwrap_or(0.0),
         per_pair: request.tests_each_pair(),
         symmetric_types: !request.options.full,
-        keeps_bins: false,
         format: request.format,
     }
 }
