@@ -3,7 +3,7 @@
 from . import _fakes as _fakes
 from . import _unread as _unread
 from . import _vmap as _vmap
-from . import distributed, nnpops, scriptable
+from . import aoti, distributed, nnpops, scriptable
 from ._cells import CellList, CellOutputs, cell_list
 from ._errors import (
     CudaUnavailable,
@@ -20,7 +20,7 @@ from ._errors import (
     TooManyNeighbors,
     TooManyPairs,
 )
-from ._library import __version__, library_path
+from ._library import __version__, cmake_prefix_path, library_path
 from ._list import NeighborList
 from ._matrix import MatrixOutputs, NeighborMatrix
 from ._result import NeighborPairs, Outputs
@@ -51,7 +51,9 @@ __all__ = [
     "TooManyNeighbors",
     "TooManyPairs",
     "__version__",
+    "aoti",
     "cell_list",
+    "cmake_prefix_path",
     "distributed",
     "library_path",
     "neighbor_matrix",
