@@ -1,15 +1,12 @@
 //! Finds nvcc, and chooses the architectures to compile for.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::variable;
-
-/// Turing to Blackwell. A binary also serves later minor versions, and the PTX later majors.
-const COMMON_ARCHITECTURES: [&str; 6] = ["75", "80", "86", "90", "100", "120"];
+use crate::{architectures, variable};
 
 pub struct Toolkit {
     nvcc: PathBuf,
@@ -48,36 +45,53 @@ impl Toolkit {
         let mut build = cc::Build::new();
         build.compiler(&self.nvcc).no_default_flags(true).inherit_rustflags(false).warnings(false);
         build.flags(["-std=c++17", "-O3", "--fmad=false", "--threads=2"]);
-        build.flag("-Xcompiler=-fPIC,-fvisibility=hidden");
+        build.flag("-Xcompiler=-fPIC");
         if let Some(host_compiler) = variable("CXX") {
             build.flag(format!("-ccbin={host_compiler}"));
         }
-        let list = match variable("TORCH_CUDA_ARCH_LIST") {
-            Some(list) => list,
-            None => self.common_list()?,
-        };
-        for entry in list.split([';', ',', ' ']).filter(|entry| !entry.is_empty()) {
-            let name = entry.trim_end_matches("+PTX");
-            for arch in architectures(name)? {
-                build.flag(format!("-gencode=arch=compute_{arch},code=sm_{arch}"));
-                if name != entry {
-                    build.flag(format!("-gencode=arch=compute_{arch},code=compute_{arch}"));
-                }
+        let list = match variable("TORCH_CUDA_ARCH_LIST").as_deref().map(str::trim) {
+            Some("native") => architectures::native(&self.architectures()?, &present_gpus()?),
+            Some(list) => list.into(),
+            None => {
+                let is_arm = env::var("CARGO_CFG_TARGET_ARCH")? == "aarch64";
+                architectures::common(&self.architectures()?, is_arm)
             }
-        }
+        };
+        build.flags(architectures::flags(&list)?);
         Ok(build)
     }
 
-    fn common_list(&self) -> Result<String> {
-        let output = Command::new(&self.nvcc).arg("--list-gpu-code").output()?;
-        let known = String::from_utf8_lossy(&output.stdout);
-        let list: Vec<_> = COMMON_ARCHITECTURES
-            .into_iter()
-            .filter(|arch| known.split_whitespace().any(|code| code == format!("sm_{arch}")))
-            .collect();
-        ensure!(!list.is_empty(), "{} knows no supported GPU", self.nvcc.display());
-        Ok(list.join(";") + "+PTX")
+    /// Links the kernels' archive and CUDA's runtime into a library that exports only the kernels.
+    pub fn link_shared(&self, archive: &Path, library: &Path) -> Result<()> {
+        let exports = archive.with_extension("exports");
+        fs::write(&exports, "{ global: tchn_*; local: *; };")?;
+        let mut linker = cc::Build::new().cpp(true).try_get_compiler()?.to_command();
+        linker.args(["-shared", "-s", "-Wl,-z,defs", "-o"]).arg(library);
+        linker.arg("-Wl,-soname").arg("-Xlinker").arg(library.file_name().unwrap_or_default());
+        linker.arg("-Wl,--version-script").arg("-Xlinker").arg(exports);
+        linker.arg("-Wl,--whole-archive").arg(archive).arg("-Wl,--no-whole-archive");
+        linker.arg(self.lib.join("libcudart_static.a")).args(["-ldl", "-lrt", "-lpthread"]);
+        ensure!(linker.status()?.success(), "could not link {}", library.display());
+        Ok(())
     }
+
+    fn architectures(&self) -> Result<Vec<u32>> {
+        let known = numbers_from(Command::new(&self.nvcc).arg("--list-gpu-code"));
+        known.with_context(|| format!("{} names no GPU", self.nvcc.display()))
+    }
+}
+
+fn present_gpus() -> Result<Vec<u32>> {
+    let query = ["--query-gpu=compute_cap", "--format=csv,noheader"];
+    numbers_from(Command::new("nvidia-smi").args(query))
+        .context("TORCH_CUDA_ARCH_LIST is native, but nvidia-smi shows no GPU: name one, as in 9.0")
+}
+
+/// Reads lines such as `sm_90` or `9.0`, of which there must be one.
+fn numbers_from(command: &mut Command) -> Option<Vec<u32>> {
+    let printed = String::from_utf8(command.output().ok()?.stdout).ok()?.replace('.', "");
+    let numbers = printed.lines().filter_map(|line| line.trim_start_matches("sm_").parse().ok());
+    Some(Vec::from_iter(numbers)).filter(|numbers| !numbers.is_empty())
 }
 
 fn usual_places(torch_lib: &Path) -> Vec<PathBuf> {
@@ -91,18 +105,4 @@ fn usual_places(torch_lib: &Path) -> Vec<PathBuf> {
         .chain(["/usr/local/cuda/bin".into()])
         .map(|folder| folder.join("nvcc"))
         .collect()
-}
-
-/// One entry of `TORCH_CUDA_ARCH_LIST`: a number such as `8.6`, or a family's name.
-fn architectures(entry: &str) -> Result<Vec<String>> {
-    let numbers = match entry {
-        "Turing" => "75",
-        "Ampere" => "80 86",
-        "Ada" => "89",
-        "Hopper" => "90",
-        "Blackwell" => "100 120",
-        number if number.starts_with(|c: char| c.is_ascii_digit()) => number,
-        other => bail!("TORCH_CUDA_ARCH_LIST: expected a number such as 9.0, got {other:?}"),
-    };
-    Ok(numbers.split(' ').map(|number| number.replace('.', "")).collect())
 }
