@@ -2,8 +2,8 @@
 //! silent and never fatal.
 //!
 //! Start with [`neighbor_pairs`]. For a loop use [`NeighborList`], and [`CudaGraph`] to replay a
-//! whole step. [`register`] lets TorchScript models call the search, and [`diagnose()`] says why
-//! there is no GPU.
+//! whole step. [`register`] lets TorchScript models call the search, [`Package`] runs a compiled
+//! model, and [`diagnose()`] says why there is no GPU.
 
 // Each module uses only those above it.
 mod base;
@@ -32,7 +32,7 @@ mod api;
 
 pub use api::{
     CellList, CudaGraph, CudaStream, Guarded, MatrixOutputs, NeighborList, NeighborMatrix,
-    NeighborPairs, StreamGuard, cell_list, neighbor_matrix, neighbor_pairs, pair_vectors,
+    NeighborPairs, Package, StreamGuard, cell_list, neighbor_matrix, neighbor_pairs, pair_vectors,
 };
 pub use base::{Error, GpuProblem, Limit, Result};
 pub use diagnose::{ChosenDevice, DeviceChoice, Diagnosis, choose_device, diagnose};

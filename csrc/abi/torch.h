@@ -217,6 +217,9 @@ extern "C" {
 
 extern bool tchn_is_defined(const char *name);
 
+/// Fails unless another copy of the library has defined an operator with this very schema.
+extern Thrown tchn_require_defined(const char *schema);
+
 extern Thrown tchn_open_bridge(const Callbacks *callbacks, bool define_list);
 
 /// An operator that `waits` for the GPU is kept out of a compiler's CUDA graphs.
@@ -245,6 +248,18 @@ extern Thrown tchn_attach(const at::Tensor *positions,
                           const at::Tensor *status,
                           const at::Tensor *shifts);
 
+/// `gpu` is -1 for the CPU.
+extern Thrown tchn_package_load(const char *path, int32_t gpu, void **package);
+
+/// Lends each output in turn to `take`.
+extern Thrown tchn_package_run(void *package,
+                               const at::Tensor *const *inputs,
+                               size_t count,
+                               void *outputs,
+                               void (*take)(void *outputs, at::Tensor *output));
+
+extern Thrown tchn_package_free(void *package);
+
 /// This one is in `autograd.cpp`.
 extern void tchn_autograd_moment(Moment *moment);
 
@@ -263,6 +278,9 @@ extern bool tchn_torch_cuda_loaded();
 extern long tchn_torch_cuda_version();
 
 extern const char *tchn_torch_version();
+
+/// Fails unless the libtorch in this process is of the release that we were built for.
+extern Thrown tchn_require_torch_release();
 
 extern const void *tchn_storage_identity(const at::Tensor *tensor);
 

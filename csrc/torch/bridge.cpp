@@ -142,6 +142,17 @@ bool tchn_is_defined(const char* name) {
     return c10::Dispatcher::singleton().findSchema({name, ""}).has_value();
 }
 
+Thrown tchn_require_defined(const char* text) {
+    return guarded([&] {
+        const c10::FunctionSchema ours = torch::jit::parseSchema(text);
+        const auto theirs = c10::Dispatcher::singleton().findSchema(ours.operator_name());
+        TORCH_CHECK(theirs && theirs->schema() == ours,
+                    "another version of tch-neighbors is already loaded, in which ", ours.name(),
+                    theirs ? " has other arguments" : " is missing",
+                    ". Build everything in this process against one version");
+    });
+}
+
 Thrown tchn_open_bridge(const Callbacks* callbacks, bool define_list) {
     rust = *callbacks;
     return define_list ? guarded(ListState::define) : nullptr;

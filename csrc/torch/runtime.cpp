@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
+#include <torch/csrc/inductor/aoti_torch/c/shim.h>
 #include <torch/version.h>
 
 #include "abi/guarded.h"
@@ -67,6 +68,17 @@ long tchn::tchn_torch_cuda_version() {
 
 const char* tchn::tchn_torch_version() {
     return TORCH_VERSION;
+}
+
+Thrown tchn::tchn_require_torch_release() {
+    const uint64_t loaded = aoti_torch_abi_version();
+    const int major = loaded >> 56, minor = loaded >> 48 & 0xff;
+    if (major == TORCH_VERSION_MAJOR && minor == TORCH_VERSION_MINOR)
+        return nullptr;
+    // No class of torch's is safe to use here, not even its exception.
+    const std::string release = std::to_string(major) + "." + std::to_string(minor);
+    const std::string built = "tch-neighbors was built for libtorch " TORCH_VERSION;
+    return strdup((built + ", but libtorch " + release + " is loaded").c_str());
 }
 
 const void* tchn::tchn_storage_identity(const at::Tensor* tensor) {

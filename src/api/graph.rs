@@ -5,11 +5,11 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use cudarc::driver::sys;
 use tch::Device;
 
 use super::streams::CudaStream;
 use crate::base::{Error, Result};
+use crate::ffi::driver::{self, Handle};
 use crate::ffi::torch_cuda::*;
 use crate::status::NeighborStatus;
 
@@ -148,7 +148,7 @@ impl Recording {
         let statuses = self.capture.map(NeighborStatus::captured_in).unwrap_or_default();
         let mut graph = CudaGraph { graph, launches: 0, statuses };
         // SAFETY: `graph` owns `raw`.
-        graph.launches = unsafe { count_launches(raw.cast()) }?;
+        graph.launches = unsafe { count_launches(raw) }?;
         Ok(graph)
     }
 }
@@ -163,23 +163,22 @@ impl Drop for Recording {
 
 /// # Safety
 /// `graph` is live.
-unsafe fn count_launches(graph: sys::CUgraph) -> Result<usize> {
-    use sys::CUgraphNodeType::{CU_GRAPH_NODE_TYPE_EMPTY, CU_GRAPH_NODE_TYPE_EVENT_RECORD};
+unsafe fn count_launches(graph: Handle) -> Result<usize> {
+    const EMPTY: u32 = 5;
+    const EVENT_RECORD: u32 = 7;
 
     let (mut count, mut launches) = (0, 0);
     // SAFETY: the caller's promise; the buffer has the length that the driver asked for.
     unsafe {
-        sys::cuGraphGetNodes(graph, null_mut(), &mut count).result()?;
+        driver::cuGraphGetNodes(graph, null_mut(), &mut count)?;
         let mut nodes = vec![null_mut(); count];
         if count > 0 {
-            sys::cuGraphGetNodes(graph, nodes.as_mut_ptr(), &mut count).result()?;
+            driver::cuGraphGetNodes(graph, nodes.as_mut_ptr(), &mut count)?;
         }
         for node in nodes {
-            // Read as an integer, since a newer driver has more kinds than the enum.
-            let mut kind = 0u32;
-            sys::cuGraphNodeGetType(node, (&raw mut kind).cast()).result()?;
-            let idle = [CU_GRAPH_NODE_TYPE_EMPTY, CU_GRAPH_NODE_TYPE_EVENT_RECORD];
-            launches += usize::from(!idle.map(|idle| idle as u32).contains(&kind));
+            let mut kind = EMPTY;
+            driver::cuGraphNodeGetType(node, &mut kind)?;
+            launches += usize::from(![EMPTY, EVENT_RECORD].contains(&kind));
         }
     }
     Ok(launches)

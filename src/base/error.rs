@@ -110,6 +110,14 @@ pub enum Error {
     /// The call was captured in a graph that has not run yet.
     #[error("the status is pending: its CUDA graph has not been replayed yet")]
     NotReplayed,
+    /// An AOTInductor package cannot be loaded.
+    #[error("cannot load {}: {reason}", path.display())]
+    InvalidPackage {
+        /// The file.
+        path: std::path::PathBuf,
+        /// What is wrong with it.
+        reason: String,
+    },
     /// CUDA was asked for and cannot be used.
     #[error("CUDA is unavailable: {problem}")]
     CudaUnavailable {

@@ -40,6 +40,21 @@ pub enum GpuProblem {
         /// libtorch's major CUDA version.
         needed: i32,
     },
+    /// The driver predates the CUDA version that the kernels were compiled with.
+    #[error(
+        "the driver is older than the CUDA that compiled tch-neighbors' kernels. Update the \
+         driver, or build from source with NVCC set to an nvcc that the driver supports"
+    )]
+    DriverTooOldForKernels,
+    /// The GPU has no room for a context (CUDA error 2).
+    #[error("the GPU is out of memory (error 2). `nvidia-smi` shows which processes hold it")]
+    MemoryFull,
+    /// The GPU takes no further process (CUDA error 46).
+    #[error(
+        "the GPU is busy (error 46), as when another process has it in exclusive mode. Wait for \
+         that process, or choose another GPU"
+    )]
+    DeviceBusy,
     /// The driver is there but does not start.
     #[error(
         "the driver failed to start (error {code}). Check `nvidia-smi`; after an update, reboot"
@@ -73,6 +88,17 @@ pub enum GpuProblem {
         /// Its minor compute capability.
         minor: i32,
     },
+    /// The GPU predates Turing.
+    #[error(
+        "this GPU has compute capability {major}.{minor}, and the kernels need 7.5 (Turing) or \
+         later. Search on the CPU, and move the list to the GPU"
+    )]
+    GpuTooOld {
+        /// The GPU's major compute capability.
+        major: i32,
+        /// Its minor compute capability.
+        minor: i32,
+    },
     /// An earlier kernel asserted or faulted, which no later call survives.
     #[error(
         "an earlier kernel ruined the CUDA context (error {code}). Restart the process, and find \
@@ -82,4 +108,14 @@ pub enum GpuProblem {
         /// CUDA's error number; 710 is a device-side assert.
         code: i32,
     },
+}
+
+impl GpuProblem {
+    /// For a GPU that none of the kernels runs on.
+    pub(crate) fn without_kernel((major, minor): (i32, i32)) -> Self {
+        match (major, minor) < (7, 5) {
+            true => Self::GpuTooOld { major, minor },
+            false => Self::NoKernelForGpu { major, minor },
+        }
+    }
 }

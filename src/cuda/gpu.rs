@@ -4,32 +4,24 @@ use std::marker::PhantomData;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
-use cudarc::driver::sys::{self, CUdevice_attribute::*, CUstreamCaptureMode};
-use cudarc::driver::{DriverError, result};
-use once_cell::sync::{Lazy, OnceCell};
+use once_cell::sync::OnceCell;
 
 use super::pool::Pool;
 use crate::base::{Error, GpuProblem, Result};
+use crate::ffi::driver::{self, Handle};
 use crate::ffi::{self, HAS_KERNELS, kernels};
 
 /// Torch numbers its devices with an `i8`.
 const MAX_GPUS: usize = 128;
 /// `cudaErrorNoKernelImageForDevice` and `cudaErrorUnsupportedPtxVersion`.
 const NO_KERNEL: [i32; 2] = [209, 222];
+/// `cudaErrorInsufficientDriver`.
+const OLD_DRIVER: i32 = 35;
 
-/// cudarc panics without a driver, so this comes before any other use of it.
-pub(crate) fn driver_is_present() -> bool {
-    // SAFETY: it loads only the NVIDIA driver, whose initialisers have no preconditions.
-    static PRESENT: Lazy<bool> = Lazy::new(|| unsafe { sys::is_culib_present() });
-    *PRESENT
-}
-
-impl From<DriverError> for Error {
-    fn from(error: DriverError) -> Self {
-        let message = error.error_string().map(|text| text.to_string_lossy().into_owned());
-        Self::Cuda { code: error.0 as i32, message: message.unwrap_or_default() }
-    }
-}
+// The device's attributes.
+const MULTIPROCESSORS: u32 = 16;
+const CAPABILITY_MAJOR: u32 = 75;
+const CAPABILITY_MINOR: u32 = 76;
 
 pub(crate) struct Gpu {
     pub index: i32,
@@ -37,7 +29,7 @@ pub(crate) struct Gpu {
     pub memory: usize,
     capability: (i32, i32),
     compiled_for: OnceCell<i32>,
-    context: sys::CUcontext,
+    context: Handle,
     pub(super) pool: Mutex<Pool>,
 }
 
@@ -52,30 +44,30 @@ impl Gpu {
         if !HAS_KERNELS {
             return Err(GpuProblem::BuiltWithoutKernels.into());
         }
-        if !driver_is_present() {
-            return Err(GpuProblem::NoDriver.into());
-        }
         let gpu =
             GPUS.get(index).ok_or_else(|| Error::argument("device", "a CUDA device", index))?;
         gpu.get_or_try_init(|| Self::open(index as i32))
     }
 
     fn open(index: i32) -> Result<Self> {
-        result::init()?;
-        let _mode = RelaxedCapture::enter();
-        let device = result::device::get(index)?;
-        // SAFETY: `device` has just come from the driver.
+        let (mut device, mut memory, mut context) = (0, 0, null_mut());
+        // SAFETY: these take only numbers, and `device` comes from the driver.
         unsafe {
-            let attribute = |attribute| result::device::get_attribute(device, attribute);
+            driver::cuInit(0)?;
+            let _mode = RelaxedCapture::enter();
+            driver::cuDeviceGet(&mut device, index)?;
+            driver::cuDeviceTotalMem_v2(&mut memory, device)?;
+            driver::cuDevicePrimaryCtxRetain(&mut context, device)?;
+            let attribute = |attribute| {
+                let mut value = 0;
+                driver::cuDeviceGetAttribute(&mut value, attribute, device).map(|()| value)
+            };
             Ok(Self {
                 index,
-                multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-                memory: result::device::total_mem(device)?,
-                capability: (
-                    attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-                    attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-                ),
-                context: result::primary_ctx::retain(device)?,
+                multiprocessors: attribute(MULTIPROCESSORS)?,
+                memory,
+                capability: (attribute(CAPABILITY_MAJOR)?, attribute(CAPABILITY_MINOR)?),
+                context,
                 compiled_for: OnceCell::new(),
                 pool: Mutex::default(),
             })
@@ -85,10 +77,13 @@ impl Gpu {
     /// Makes this GPU current until the guard drops. Our driver calls and launches all need one.
     /// No call to torch may come in between, since its own guards may leave another GPU current.
     pub(super) fn enter(&self) -> Result<Entered> {
-        let pushed = result::ctx::get_current()? != Some(self.context);
+        let mut current = null_mut();
+        // SAFETY: it only writes the handle.
+        unsafe { driver::cuCtxGetCurrent(&mut current) }?;
+        let pushed = current != self.context;
         if pushed {
             // SAFETY: the context is retained for good.
-            unsafe { sys::cuCtxPushCurrent_v2(self.context) }.result()?;
+            unsafe { driver::cuCtxPushCurrent_v2(self.context) }?;
         }
         Ok(Entered { pushed, _mode: RelaxedCapture::enter() })
     }
@@ -100,8 +95,10 @@ impl Gpu {
             return Ok(());
         }
         if NO_KERNEL.contains(&code) {
-            let (major, minor) = self.capability;
-            return Err(GpuProblem::NoKernelForGpu { major, minor }.into());
+            return Err(GpuProblem::without_kernel(self.capability).into());
+        }
+        if code == OLD_DRIVER {
+            return Err(GpuProblem::DriverTooOldForKernels.into());
         }
         // SAFETY: a `Gpu` proves that the kernels are linked, and CUDA has a literal for any code.
         Err(Error::Cuda { code, message: unsafe { ffi::text(kernels::tchn_error_name(code)) } })
@@ -110,7 +107,8 @@ impl Gpu {
     /// Whether the context still works and has a kernel of ours to run. Does not wait.
     pub fn probe(&self) -> Result<()> {
         let _entered = self.enter()?;
-        result::mem_get_info()?;
+        // SAFETY: it only writes the two numbers.
+        unsafe { driver::cuMemGetInfo_v2(&mut 0, &mut 0) }?;
         self.overlaps_launches().map(drop)
     }
 
@@ -135,25 +133,26 @@ impl Drop for Entered {
     fn drop(&mut self) {
         if self.pushed {
             // SAFETY: pops what `enter` pushed, on the same thread.
-            unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
+            let _ = unsafe { driver::cuCtxPopCurrent_v2(&mut null_mut()) };
         }
     }
 }
 
 /// Lets this thread allocate pinned memory and query its own events while a capture is under way,
 /// here or in another thread.
-struct RelaxedCapture(CUstreamCaptureMode, PhantomData<*const ()>);
+struct RelaxedCapture(u32, PhantomData<*const ()>);
 
 impl RelaxedCapture {
     fn enter() -> Self {
-        let mut guard = Self(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED, PhantomData);
+        const RELAXED: u32 = 2;
+        let mut guard = Self(RELAXED, PhantomData);
         guard.exchange();
         guard
     }
 
     fn exchange(&mut self) {
         // SAFETY: the pointer is to a live mode.
-        unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut self.0) };
+        let _ = unsafe { driver::cuThreadExchangeStreamCaptureMode(&mut self.0) };
     }
 }
 

@@ -12,7 +12,7 @@ mod stream;
 
 pub(crate) use derivatives::{measure, pull_back, push_forward};
 pub(crate) use found::{reverse_slots, system_offsets};
-pub(crate) use gpu::{Gpu, driver_is_present};
+pub(crate) use gpu::Gpu;
 pub(crate) use pinned::PinnedFlag;
 pub(crate) use pool::pinned_bytes;
 pub(crate) use search::{describe_bins, publish, search_exact, search_padded};

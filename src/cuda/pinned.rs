@@ -3,13 +3,13 @@
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{MutexGuard, PoisonError};
 
-use cudarc::driver::{DriverError, result, sys};
 use tch::{Device, Kind, Tensor};
 
 use super::gpu::Gpu;
 use super::pool::{Block, Pool};
 use super::stream::Queue;
-use crate::base::{Report, Result};
+use crate::base::{Error, Report, Result};
+use crate::ffi::driver::{self, Handle};
 use crate::ffi::kernels::Flag;
 
 fn pool(gpu: &Gpu) -> MutexGuard<'_, Pool> {
@@ -24,7 +24,7 @@ pub(crate) struct PinnedFlag {
     pub gpu: &'static Gpu,
     flag: Block,
     uploads: Vec<Block>,
-    event: sys::CUevent,
+    event: Handle,
     /// Memory of ours that a graph needs for as long as it needs the flag.
     pub(super) kept: Option<Tensor>,
 }
@@ -67,9 +67,8 @@ impl PinnedFlag {
             unsafe {
                 let staged = block.start.as_ptr();
                 staged.copy_from_nonoverlapping(values.data_ptr().cast(), bytes);
-                let target = tensor.data_ptr() as sys::CUdeviceptr;
-                sys::cuMemcpyHtoDAsync_v2(target, staged.cast(), bytes, queue.stream.handle.cast())
-                    .result()?;
+                let target = tensor.data_ptr() as u64;
+                driver::cuMemcpyHtoDAsync_v2(target, staged.cast(), bytes, queue.stream.handle)?;
             }
         }
         Ok(tensor)
@@ -79,14 +78,13 @@ impl PinnedFlag {
     pub(super) fn record(&self, queue: &Queue) -> Result<()> {
         let _entered = self.gpu.enter()?;
         // SAFETY: the event and the stream live, in this GPU's context.
-        let recorded = unsafe {
-            sys::cuEventRecordWithFlags(
+        unsafe {
+            driver::cuEventRecordWithFlags(
                 self.event,
-                queue.stream.handle.cast(),
+                queue.stream.handle,
                 queue.capture.is_some().into(),
             )
-        };
-        Ok(recorded.result()?)
+        }
     }
 
     pub fn holds_memory(&self) -> bool {
@@ -96,15 +94,15 @@ impl PinnedFlag {
     pub fn wait(&self) -> Result<()> {
         let _entered = self.gpu.enter()?;
         // SAFETY: events are never destroyed.
-        Ok(unsafe { result::event::synchronize(self.event) }?)
+        unsafe { driver::cuEventSynchronize(self.event) }
     }
 
     pub fn is_done(&self) -> Result<bool> {
         let _entered = self.gpu.enter()?;
         // SAFETY: events are never destroyed.
-        match unsafe { result::event::query(self.event) } {
-            Err(DriverError(sys::CUresult::CUDA_ERROR_NOT_READY)) => Ok(false),
-            other => Ok(other.map(|()| true)?),
+        match unsafe { driver::cuEventQuery(self.event) } {
+            Err(Error::Cuda { code: driver::NOT_READY, .. }) => Ok(false),
+            other => other.map(|()| true),
         }
     }
 

@@ -1,11 +1,10 @@
 //! One GPU's free pinned memory and events.
 
-use std::ptr::NonNull;
+use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use cudarc::driver::{DriverError, result, sys};
-
 use crate::base::Result;
+use crate::ffi::driver::{self, Handle};
 
 /// Pinning costs most of a millisecond whatever the size, so it is done a slab at a time.
 const SLAB_BYTES: usize = 64 << 10;
@@ -29,7 +28,7 @@ pub(super) struct Block {
 pub(super) struct Pool {
     /// Free blocks, by class.
     blocks: Vec<Vec<Block>>,
-    events: Vec<sys::CUevent>,
+    events: Vec<Handle>,
 }
 
 impl Pool {
@@ -42,10 +41,12 @@ impl Pool {
         if let Some(block) = self.blocks[class].pop() {
             return Ok(block);
         }
-        let (slab_bytes, flags) = (bytes.max(SLAB_BYTES), sys::CU_MEMHOSTALLOC_DEVICEMAP);
+        const DEVICE_MAP: u32 = 2;
+        let (slab_bytes, mut slab) = (bytes.max(SLAB_BYTES), null_mut());
         // SAFETY: nothing reads a block before its user has written it.
-        let slab = NonNull::new(unsafe { result::malloc_host(slab_bytes, flags) }?.cast::<u8>())
-            .ok_or(DriverError(sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY))?;
+        unsafe { driver::cuMemHostAlloc(&mut slab, slab_bytes, DEVICE_MAP) }?;
+        let slab =
+            NonNull::new(slab.cast::<u8>()).ok_or_else(|| driver::error(driver::OUT_OF_MEMORY))?;
         PINNED_BYTES.fetch_add(slab_bytes, Relaxed);
         // SAFETY: every offset is within the slab.
         let block_at = |offset| Block { start: unsafe { slab.add(offset) }, class };
@@ -53,14 +54,17 @@ impl Pool {
         Ok(block_at(0))
     }
 
-    pub fn take_event(&mut self) -> Result<sys::CUevent> {
-        match self.events.pop() {
-            Some(event) => Ok(event),
-            None => Ok(result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)?),
+    pub fn take_event(&mut self) -> Result<Handle> {
+        const DISABLE_TIMING: u32 = 2;
+        let mut event = self.events.pop().unwrap_or_default();
+        if event.is_null() {
+            // SAFETY: it only writes the handle.
+            unsafe { driver::cuEventCreate(&mut event, DISABLE_TIMING) }?;
         }
+        Ok(event)
     }
 
-    pub fn give_back(&mut self, event: sys::CUevent, blocks: impl Iterator<Item = Block>) {
+    pub fn give_back(&mut self, event: Handle, blocks: impl Iterator<Item = Block>) {
         self.events.push(event);
         blocks.for_each(|block| self.blocks[block.class].push(block));
     }

@@ -4,11 +4,11 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUstreamCaptureStatus::*};
 use tch::Device;
 
 use super::gpu::Gpu;
 use crate::base::Result;
+use crate::ffi::driver::{self, Handle};
 use crate::ffi::torch_cuda::*;
 
 /// One of torch's streams, which are never destroyed.
@@ -61,27 +61,24 @@ impl Stream {
             return Ok(None);
         }
         let _entered = self.gpu.enter()?;
-        let (mut state, mut id, mut graph) = (CU_STREAM_CAPTURE_STATUS_NONE, 0, null_mut());
+        const NOT_CAPTURING: u32 = 0;
+        const CAPTURING: u32 = 1;
+        let (mut state, mut id, mut graph) = (NOT_CAPTURING, 0, null_mut());
         // SAFETY: the stream lives, and the driver allows null for the dependencies.
         unsafe {
-            let stream = self.handle.cast();
-            sys::cuStreamGetCaptureInfo_v2(
-                stream,
+            driver::cuStreamGetCaptureInfo_v2(
+                self.handle,
                 &mut state,
                 &mut id,
                 &mut graph,
                 null_mut(),
                 null_mut(),
             )
-        }
-        .result()?;
+        }?;
         match state {
-            CU_STREAM_CAPTURE_STATUS_NONE => Ok(None),
-            CU_STREAM_CAPTURE_STATUS_ACTIVE => Ok(Some(Capture { id, graph })),
-            CU_STREAM_CAPTURE_STATUS_INVALIDATED => {
-                let code = sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-                Err(cudarc::driver::DriverError(code).into())
-            }
+            NOT_CAPTURING => Ok(None),
+            CAPTURING => Ok(Some(Capture { id, graph })),
+            _ => Err(driver::error(driver::CAPTURE_INVALIDATED)),
         }
     }
 }
@@ -115,7 +112,7 @@ impl Queue {
 /// A capture under way.
 pub(crate) struct Capture {
     pub id: u64,
-    graph: sys::CUgraph,
+    graph: Handle,
 }
 
 impl Capture {
@@ -133,9 +130,8 @@ impl Capture {
         let share = Arc::into_raw(token.clone()).cast_mut().cast();
         // SAFETY: the graph lives while it is being captured, and takes our one reference.
         unsafe {
-            sys::cuUserObjectCreate(&mut object, share, Some(release), 1, NO_DESTRUCTOR_SYNC)
-                .result()?;
-            sys::cuGraphRetainUserObject(self.graph, object, 1, MOVE_REFERENCE).result()?;
+            driver::cuUserObjectCreate(&mut object, share, release, 1, NO_DESTRUCTOR_SYNC)?;
+            driver::cuGraphRetainUserObject(self.graph, object, 1, MOVE_REFERENCE)?;
         }
         Ok(token)
     }

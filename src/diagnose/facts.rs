@@ -1,16 +1,18 @@
 //! What can be observed of the machine and the build, and what it implies.
 
-use cudarc::driver::{DriverError, result, sys};
+use std::ffi::CStr;
 
 use crate::base::{Error, GpuProblem};
-use crate::cuda::{Gpu, driver_is_present};
+use crate::cuda::Gpu;
+use crate::ffi::driver::{self, OUT_OF_MEMORY};
 use crate::ffi::{self, runtime};
 
 const STUB_LIBRARY: i32 = 34;
+const DEVICE_BUSY: i32 = 46;
 const NO_DEVICE: i32 = 100;
 const INVALID_DEVICE: i32 = 101;
 /// An illegal address or instruction, an assert, a timeout and their like: none can be cleared.
-const STICKY: [i32; 10] = [214, 700, 702, 710, 714, 715, 716, 717, 718, 719];
+const STICKY: [i32; 14] = [214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911];
 
 #[derive(Clone, Debug)]
 pub(super) struct Driver {
@@ -37,7 +39,7 @@ impl Facts {
             runtime::tchn_torch_cuda_loaded().then(|| runtime::tchn_torch_cuda_version() as i32);
         let visible_devices = std::env::var_os("CUDA_VISIBLE_DEVICES");
         Self {
-            driver: driver_is_present().then(observe_driver),
+            driver: observe_driver(),
             visible_devices: visible_devices.map(|value| value.to_string_lossy().into_owned()),
             torch_has_cuda: option_env!("TCH_NEIGHBORS_TORCH_HAS_CUDA") == Some("true"),
             torch_cuda,
@@ -49,7 +51,8 @@ impl Facts {
     pub fn problems(&self, index: usize) -> Vec<GpuProblem> {
         let torch = match (self.torch_cuda, self.torch_has_cuda) {
             (Some(_), _) => None,
-            (None, true) => Some(GpuProblem::TorchCudaNotLoaded),
+            // Only a build with kernels links it.
+            (None, true) => self.has_kernels.then_some(GpuProblem::TorchCudaNotLoaded),
             (None, false) => Some(GpuProblem::CpuOnlyTorch),
         };
         let kernels = (!self.has_kernels).then_some(GpuProblem::BuiltWithoutKernels);
@@ -61,8 +64,7 @@ impl Facts {
         let count = match driver.gpus {
             Ok(ref gpus) => gpus.len(),
             Err(NO_DEVICE | INVALID_DEVICE) => 0,
-            Err(STUB_LIBRARY) => return Some(GpuProblem::NoDriver),
-            Err(code) => return Some(GpuProblem::DriverFailed { code }),
+            Err(code) => return Some(problem_of(code)),
         };
         let (supported, needed) = (driver.version / 1000, self.torch_cuda.unwrap_or(0) / 1000);
         match &self.visible_devices {
@@ -77,16 +79,31 @@ impl Facts {
     }
 }
 
-fn observe_driver() -> Driver {
+fn observe_driver() -> Option<Driver> {
     let mut version = 0;
-    // SAFETY: the pointer is to a live integer.
-    unsafe { sys::cuDriverGetVersion(&mut version) };
-    let names = || -> Result<Vec<String>, DriverError> {
-        result::init()?;
-        let name = |index| result::device::get_name(result::device::get(index)?);
-        (0..result::device::get_count()?).map(name).collect()
+    // SAFETY: it only writes the number.
+    let loaded = unsafe { driver::cuDriverGetVersion(&mut version) };
+    match loaded.and_then(|()| gpu_names()) {
+        Ok(names) => Some(Driver { version, gpus: Ok(names) }),
+        Err(Error::Cuda { code, .. }) => Some(Driver { version, gpus: Err(code) }),
+        Err(_) => None,
+    }
+}
+
+fn gpu_names() -> Result<Vec<String>, Error> {
+    let name_of = |index| {
+        let (mut device, mut name) = (0, [0u8; 256]);
+        // SAFETY: the driver writes no more than the length that it is given.
+        unsafe {
+            driver::cuDeviceGet(&mut device, index)?;
+            driver::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device)?;
+        }
+        Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
     };
-    Driver { version, gpus: names().map_err(|error| error.0 as i32) }
+    let mut count = 0;
+    // SAFETY: these take only numbers.
+    unsafe { driver::cuInit(0).and_then(|()| driver::cuDeviceGetCount(&mut count)) }?;
+    (0..count).map(name_of).collect()
 }
 
 /// Tries the GPU itself, which the facts say should work.
@@ -97,9 +114,19 @@ pub(super) fn probe(index: usize) -> Option<GpuProblem> {
 fn problem_behind(error: Error) -> GpuProblem {
     match error {
         Error::CudaUnavailable { problem } => problem,
-        Error::Cuda { code, .. } if STICKY.contains(&code) => GpuProblem::ContextRuined { code },
-        Error::Cuda { code, .. } => GpuProblem::DriverFailed { code },
+        Error::Cuda { code, .. } => problem_of(code),
         _ => GpuProblem::NoDevice,
+    }
+}
+
+/// The driver and the runtime number these errors alike.
+fn problem_of(code: i32) -> GpuProblem {
+    match code {
+        OUT_OF_MEMORY => GpuProblem::MemoryFull,
+        STUB_LIBRARY => GpuProblem::NoDriver,
+        DEVICE_BUSY => GpuProblem::DeviceBusy,
+        _ if STICKY.contains(&code) => GpuProblem::ContextRuined { code },
+        _ => GpuProblem::DriverFailed { code },
     }
 }
 
@@ -155,6 +182,9 @@ mod tests {
     fn problems_of_the_build_are_told_apart() {
         assert_eq!(problems_if(|facts| facts.torch_cuda = None), [TorchCudaNotLoaded]);
         assert_eq!(problems_if(|facts| facts.has_kernels = false), [BuiltWithoutKernels]);
+        let without_nvcc =
+            |facts: &mut Facts| (facts.torch_cuda, facts.has_kernels) = (None, false);
+        assert_eq!(problems_if(without_nvcc), [BuiltWithoutKernels]);
         let cpu_only = |facts: &mut Facts| {
             (facts.torch_cuda, facts.torch_has_cuda, facts.has_kernels) = (None, false, false);
         };
@@ -164,9 +194,21 @@ mod tests {
     #[test]
     fn a_failed_probe_names_its_cause() {
         let failure = |code| problem_behind(Error::Cuda { code, message: String::new() });
-        assert_eq!(failure(710), ContextRuined { code: 710 });
-        assert_eq!(failure(46), DriverFailed { code: 46 });
-        let no_kernel = NoKernelForGpu { major: 7, minor: 0 };
-        assert!(problem_behind(no_kernel.into()).to_string().ends_with("TORCH_CUDA_ARCH_LIST=7.0"));
+        for code in [226, 710, 721, 810, 911] {
+            assert_eq!(failure(code), ContextRuined { code });
+        }
+        for (code, problem) in
+            [(2, MemoryFull), (46, DeviceBusy), (999, DriverFailed { code: 999 })]
+        {
+            assert_eq!(problems_if(|facts| facts.driver = failing(code)), [failure(code)]);
+            assert_eq!(failure(code), problem);
+        }
+    }
+
+    #[test]
+    fn a_rebuild_is_advised_only_where_it_can_help() {
+        let advice = |capability| GpuProblem::without_kernel(capability).to_string();
+        assert!(advice((7, 5)).ends_with("TORCH_CUDA_ARCH_LIST=7.5"));
+        assert_eq!(GpuProblem::without_kernel((7, 0)), GpuTooOld { major: 7, minor: 0 });
     }
 }

@@ -67,6 +67,8 @@ pub(crate) struct Callbacks {
 
 unsafe extern "C" {
     pub fn tchn_is_defined(name: *const c_char) -> bool;
+    /// Fails unless another copy of the library has defined an operator with this very schema.
+    pub fn tchn_require_defined(schema: *const c_char) -> Thrown;
     pub fn tchn_open_bridge(callbacks: &Callbacks, define_list: bool) -> Thrown;
     /// An operator that `waits` for the GPU is kept out of a compiler's CUDA graphs.
     pub fn tchn_define(

@@ -24,7 +24,9 @@ mod algorithm;
 pub(crate) mod bridge;
 mod declared;
 pub(crate) mod derivatives;
+pub(crate) mod driver;
 pub(crate) mod kernels;
+pub(crate) mod package;
 #[allow(dead_code, reason = "C++ reads them")]
 mod places;
 pub(crate) mod runtime;
@@ -37,7 +39,7 @@ pub(crate) use thrown::text;
 
 /// Keeps `libtorch_cuda` linked into any program that calls this.
 pub(crate) fn keep_cuda_linked() {
-    if HAS_KERNELS {
+    if cfg!(links_torch_cuda) {
         // SAFETY: it only takes a function's address.
         std::hint::black_box(unsafe { torch_cuda::tchn_torch_cuda_anchor() });
     }

@@ -55,6 +55,8 @@ unsafe extern "C" {
     pub safe fn tchn_torch_cuda_loaded() -> bool;
     pub safe fn tchn_torch_cuda_version() -> c_long;
     pub safe fn tchn_torch_version() -> *const c_char;
+    /// Fails unless the libtorch in this process is of the release that we were built for.
+    pub safe fn tchn_require_torch_release() -> Thrown;
     pub fn tchn_storage_identity(tensor: *const C_tensor) -> *const c_void;
     pub fn tchn_watch_new(tensor: *const C_tensor) -> *mut c_void;
     pub fn tchn_watch_expired(watch: *const c_void) -> bool;

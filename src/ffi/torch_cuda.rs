@@ -1,4 +1,4 @@
-//! `csrc/torch_cuda`: torch's streams and graphs.
+//! `csrc/torch/streams.cpp` and `csrc/torch_cuda`: torch's streams and graphs.
 
 use std::ffi::c_void;
 

@@ -50,6 +50,11 @@ pub(super) fn is_defined(name: &str) -> bool {
     unsafe { tchn_is_defined(c_text(name).as_ptr()) }
 }
 
+pub(super) fn require_defined(schema: &str) -> Result<()> {
+    // SAFETY: a live C string.
+    unsafe { tchn_require_defined(c_text(schema).as_ptr()) }.into_result()
+}
+
 /// # Safety
 /// This comes before any `define`, and on one thread at a time.
 pub(super) unsafe fn open(define_list: bool) -> Result<()> {

@@ -18,6 +18,12 @@ pub(super) fn typed(thrown: Error) -> Error {
     LAST_ERROR.take().filter(|last| text.contains(&last.to_string())).unwrap_or(thrown)
 }
 
+/// Runs a compiled model, which throws words of its own in place of an operator's.
+pub(crate) fn with_typed_errors(run: impl FnOnce() -> Result<()>) -> Result<()> {
+    LAST_ERROR.take();
+    run().map_err(|thrown| LAST_ERROR.take().unwrap_or(thrown))
+}
+
 /// The `kind`, `message` and fields of this thread's last error, if Python has a class for it.
 pub(super) fn take(_: Arguments, reply: &mut Reply) -> Result<()> {
     let Some(error) = LAST_ERROR.take() else { return Ok(()) };
@@ -55,6 +61,7 @@ pub(super) fn take(_: Arguments, reply: &mut Reply) -> Result<()> {
         Error::CudaUnavailable { .. } => "CudaUnavailable",
         Error::InvalidArgument { .. }
         | Error::InvalidDtype { .. }
+        | Error::InvalidPackage { .. }
         | Error::Cuda { .. }
         | Error::Torch { .. } => return Ok(()),
     };

@@ -14,4 +14,5 @@ mod statuses;
 mod values;
 
 pub(crate) use attach::attach;
+pub(crate) use failure::with_typed_errors;
 pub use schemas::{register, register_nnpops};

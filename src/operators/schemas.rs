@@ -100,33 +100,44 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
 /// The operators that wait for their count.
 const WAITING: [&str; 2] = ["neighbor_pairs(", "neighbor_matrix("];
 
-fn define(space: &str, &(schema, kernel, derivative): &(&str, Kernel, Derivative)) -> Result<()> {
+fn spelled_out(schema: &str) -> String {
     const NNPOPS: &str = "Tensor positions, Scalar cutoff, Scalar max_num_neighbors, \
         Tensor box_vectors, bool checkErrors) -> (Tensor neighbors, Tensor deltas, \
         Tensor distances, Tensor num_pairs)";
     const POINT: &str = "Tensor pairs, Tensor deltas, Tensor distances, Tensor status, \
         Tensor? shifts, Tensor? batch, SymInt atoms";
-    let whole = schema
+    schema
         .replace("POINT", POINT)
         .replace("SHARED", &SHARED.join(", "))
         .replace("SYSTEM", &SHARED[..4].join(", "))
         .replace("LIST", "__torch__.torch.classes.tch_neighbors.ListState state")
-        .replace("NNPOPS", NNPOPS);
+        .replace("NNPOPS", NNPOPS)
+}
+
+fn define(space: &str, &(schema, kernel, derivative): &(&str, Kernel, Derivative)) -> Result<()> {
     let waits = WAITING.iter().any(|start| schema.starts_with(start));
-    bridge::define(space, &whole, kernel, derivative, waits)
+    bridge::define(space, &spelled_out(schema), kernel, derivative, waits)
 }
 
 /// Makes the `tch_neighbors` operators known to libtorch. Call it before `CModule::load`.
 ///
 /// Calling it again, or beside the shared library, does nothing.
+///
+/// # Errors
+/// When the process has another release of libtorch than this was built for, or a copy of this
+/// library whose operators differ.
 pub fn register() -> Result<()> {
     static REGISTERED: OnceCell<()> = OnceCell::new();
     ffi::keep_cuda_linked();
     let define_all = || {
+        ffi::runtime::tchn_require_torch_release().into_result()?;
         let is_first_copy = !bridge::is_defined("tch_neighbors::neighbor_pairs");
         // SAFETY: the cell lets one thread in, and nothing is defined before this.
         unsafe { bridge::open(is_first_copy) }?;
-        OPERATORS.iter().filter(|_| is_first_copy).try_for_each(|row| define("tch_neighbors", row))
+        OPERATORS.iter().try_for_each(|row| match is_first_copy {
+            true => define("tch_neighbors", row),
+            false => bridge::require_defined(&format!("tch_neighbors::{}", spelled_out(row.0))),
+        })
     };
     REGISTERED.get_or_try_init(define_all).copied()
 }
