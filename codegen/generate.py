@@ -3,6 +3,7 @@
 `templates/PATH.jinja` gives `PATH`, from `search.toml`. cbindgen then mirrors `src/ffi` in C++.
 """
 
+import ast
 import re
 import subprocess
 import sys
@@ -40,7 +41,13 @@ HEADERS = {
         "ffi/kernels",
         "ffi/derivatives",
     ],
-    "csrc/abi/torch.h": ["ffi/bridge", "ffi/places", "ffi/runtime", "ffi/torch_cuda"],
+    "csrc/abi/torch.h": [
+        "ffi/bridge",
+        "ffi/package",
+        "ffi/places",
+        "ffi/runtime",
+        "ffi/torch_cuda",
+    ],
 }
 
 
@@ -62,7 +69,17 @@ def declared() -> dict[str, Any]:
         "scalars": [option for option in options if option["rust"]],
         "tensors": [option for option in options if "dtype" in option],
         "results": results,
+        "errors": list(errors()),
     }
+
+
+def errors() -> Iterator[dict[str, Any]]:
+    """Each kind of error that an operator reports, with its fields' types, as Python has them."""
+    for node in ast.parse((ROOT / "python/tch_neighbors/_errors.py").read_text()).body:
+        if isinstance(node, ast.ClassDef) and node.name != "NeighborError":
+            lines = (line for line in node.body if isinstance(line, ast.AnnAssign))
+            fields = {ast.unparse(line.target): ast.unparse(line.annotation) for line in lines}
+            yield {"name": node.name, "doc": ast.get_docstring(node), "fields": fields}
 
 
 def through(text: str, *command: str | Path) -> str:
@@ -77,6 +94,9 @@ def from_templates() -> Iterator[tuple[str, str]]:
         mark = MARK.format("codegen/")
         if path.endswith(".rs"):
             yield path, f"// {mark}\n" + through(text, "rustfmt", "--edition=2024")
+        elif path.endswith(".h"):
+            formatted = through(text, TOOLS / "clang-format", f"--assume-filename={path}")
+            yield path, f"// {mark}\n{formatted}"
         else:
             formatted = through(text, TOOLS / "ruff", "format", f"--stdin-filename={path}")
             yield path, f"# {mark}\n{formatted}"

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Builds tests/consumers as a user would, outside the crate. Run it through `make consumers`.
+# Builds tests/consumers/rust as a user would, outside the crate. Run it through `make consumers`.
 #
-# Usage: consumers.sh WORKSPACE OUT. It leaves in OUT the programs rust and cpp, and in
-# OUT/repository a git repository of the working tree, which the Rust one depends on.
+# Usage: consumers.sh WORKSPACE OUT. It leaves in OUT the program rust, in OUT/repository a git
+# repository of the working tree, which that depends on, and the inference example.
 set -euo pipefail
 workspace=$(realpath "$1")
 mkdir -p "$2"
@@ -26,11 +26,16 @@ edition = "2024"
 $(grep '^tch = ' "$workspace/Cargo.toml")
 tch-neighbors = { git = "file://$out/repository" }
 EOF
+cd "$workspace"
 # The same lock file and target folder spare a second build of torch-sys.
-cargo build --release --manifest-path "$project/Cargo.toml" --target-dir "$workspace/target"
+# A dependant's `cargo run` must find libtorch by itself.
+env -u LD_LIBRARY_PATH cargo run --release --manifest-path "$project/Cargo.toml" \
+    --target-dir "$workspace/target"
 cp "$workspace/target/release/consumer" "$out/rust"
-
-if [[ tests/consumers/cpp/main.cpp -nt $out/cpp ]]; then
-    "${CXX:-c++}" -std=c++20 -DNDEBUG -isystem "$LIBTORCH/include" tests/consumers/cpp/main.cpp \
-        -L"$LIBTORCH/lib" -Wl,--no-as-needed -ltorch -ltorch_cpu -lc10 -ldl -o "$out/cpp"
+if grep -q cudarc "$project/Cargo.lock"; then
+    echo "tch-neighbors brings in cudarc, whose features would clash with a dependant's" >&2
+    exit 1
 fi
+
+cargo build --release --workspace --example torchscript_inference
+cp target/release/examples/torchscript_inference "$out/inference"

@@ -28,11 +28,14 @@ PYTHON_FILES = [
     "README.md",
     "benches/**/*.py",
     "docs/*.md",
+    "examples/cpp_plugin/*",
     "examples/ddp/*.py",
+    "examples/torchscript_inference/*",
     "python/tests/**/*",
+    "tests/consumers/cpp/*",
     "tests/data/**/*",
 ]
-CONSUMERS = ["target/consumers/rust", "target/consumers/cpp"]
+CONSUMERS = ["target/consumers/rust", "target/consumers/inference"]
 
 
 def build(targets: list[str]) -> dict[Path, str]:

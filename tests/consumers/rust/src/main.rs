@@ -1,4 +1,7 @@
-//! Usage: rust MODEL cpu|cuda [LIBRARY]. Prints what the model returns.
+//! Usage: rust MODEL cpu|cuda [LIBRARY]. Prints what a TorchScript model returns, or tests a `.pt2`.
+//! With no arguments it prints the diagnosis.
+
+mod package;
 
 use std::ffi::{CString, c_char, c_int, c_void};
 
@@ -12,6 +15,10 @@ const RTLD_NOW: c_int = 2;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<String> = std::env::args().collect();
+    if arguments.len() == 1 {
+        println!("{:?}", tch_neighbors::diagnose().problems());
+        return Ok(());
+    }
     if let Some(library) = arguments.get(3) {
         let path = CString::new(library.as_str())?;
         // SAFETY: the path is a C string.
@@ -19,6 +26,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     tch_neighbors::register()?;
     let device = if arguments[2] == "cuda" { Device::Cuda(0) } else { Device::Cpu };
+    if arguments[1].ends_with(".pt2") {
+        return Ok(package::test(&arguments[1], device)?);
+    }
     let forces = CModule::load_on_device(&arguments[1], device)?.forward_ts::<Tensor>(&[])?;
     assert_eq!(forces.device(), device);
     for value in Vec::<f32>::try_from(forces.flatten(0, -1))? {
