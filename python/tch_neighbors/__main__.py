@@ -1,7 +1,14 @@
-"""`python -m tch_neighbors` says whether CUDA can be used, and if not, what to do."""
+"""Says whether CUDA can be used, and if not, what to do."""
 
-from ._library import library_path, operators
+import argparse
+
+from ._library import cmake_prefix_path, library_path, operators
 
 if __name__ == "__main__":
-    report, _ = operators._diagnose()
-    print(f"library: {library_path()}\n{report}")
+    parser = argparse.ArgumentParser(prog="python -m tch_neighbors", description=__doc__)
+    parser.add_argument("--cmake-prefix-path", action="store_true", help="print only that folder")
+    if parser.parse_args().cmake_prefix_path:
+        print(cmake_prefix_path())
+    else:
+        report, _ = operators._diagnose()
+        print(f"library: {library_path()}\n{report}")
