@@ -112,7 +112,7 @@ impl Torch {
     }
 
     fn shim_build(&self) -> Result<cc::Build> {
-        // Another torch in the same folder must not be given the old one's archives.
+        // Another torch in the same folder must not be given the old one's objects.
         let header = self.include.join("torch/headeronly/version.h");
         println!("cargo::rerun-if-changed={}", header.display());
         let version = fs::read_to_string(&header)

@@ -1,5 +1,6 @@
 //! Builds one folder of `csrc` into a static library.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
@@ -14,8 +15,27 @@ fn files_under(folder: &str) -> Result<Vec<PathBuf>> {
     Ok(paths.into_iter().filter(|path| path.is_file()).collect())
 }
 
-/// `cc` recompiles everything on any change, and a torch header takes half a minute to parse, so
-/// a folder whose sources and flags are unchanged keeps its archive. Returns that archive.
+/// Adds the text of `file`, and of every header of ours that it reads.
+fn read_with_headers(file: &Path, texts: &mut BTreeMap<PathBuf, String>) -> Result<()> {
+    if texts.contains_key(file) {
+        return Ok(());
+    }
+    let text = fs::read_to_string(file).with_context(|| format!("reading {}", file.display()))?;
+    texts.insert(file.into(), text.clone());
+    for name in text.lines().filter_map(|line| line.strip_prefix("#include \"")?.split('"').next())
+    {
+        let beside = file.with_file_name(name);
+        let header = if beside.is_file() { beside } else { Path::new("csrc").join(name) };
+        read_with_headers(&header, texts)?;
+    }
+    Ok(())
+}
+
+/// `cc` recompiles everything on any change, and one source can take minutes, so a source whose
+/// text, headers and flags are unchanged keeps its object. Returns the archive.
+///
+/// Cargo runs the build script anew for clippy, for a packaged crate and for each dependant. They all
+/// share their objects if `TCH_NEIGHBORS_CACHE` names a folder for them.
 pub fn compile_if_changed(
     mut build: cc::Build,
     folder: &str,
@@ -23,49 +43,34 @@ pub fn compile_if_changed(
     name: &str,
 ) -> Result<PathBuf> {
     let out = PathBuf::from(env::var_os("OUT_DIR").context("OUT_DIR is not set")?);
-    let files = files_under(folder)?;
+    let cache = env::var_os("TCH_NEIGHBORS_CACHE").filter(|cache| !cache.is_empty());
+    let cache = cache.map_or_else(|| out.clone(), PathBuf::from);
+    fs::create_dir_all(&cache).with_context(|| format!("creating {}", cache.display()))?;
+
     build.cargo_metadata(false).include("csrc");
-    build.files(files.iter().filter(|file| file.extension().is_some_and(|e| e == extension)));
-
-    // Each side of the library reads one of the generated headers.
-    let unread = if extension == "cu" { "torch.h" } else { "kernels.h" };
-    let compiler = build.try_get_compiler()?;
-    let mut hasher = DefaultHasher::new();
+    let (compiler, mut compiling, mut missing) = (build.try_get_compiler()?, build.clone(), vec![]);
     let version = Command::new(compiler.path()).arg("--version").output()?.stdout;
-    (compiler.path(), version, compiler.args(), &files).hash(&mut hasher);
-    for file in files.iter().chain(
-        &files_under("csrc/abi")?
-            .into_iter()
-            .filter(|file| !file.ends_with(unread))
-            .collect::<Vec<_>>(),
-    ) {
-        fs::read(file)?.hash(&mut hasher);
+    for source in files_under(folder)? {
+        if source.extension().is_none_or(|own| own != extension) {
+            continue;
+        }
+        let (mut texts, mut hasher) = (BTreeMap::new(), DefaultHasher::new());
+        read_with_headers(&source, &mut texts)?;
+        (compiler.path(), &version, compiler.args(), texts).hash(&mut hasher);
+        let stem = source.file_stem().unwrap_or_default().to_string_lossy();
+        let object = cache.join(format!("{stem}-{:016x}.o", hasher.finish()));
+        build.object(&object);
+        if !object.exists() {
+            compiling.file(source);
+            missing.push(object);
+        }
     }
-    let (stamp, digest) = (out.join(format!("{name}.stamp")), hasher.finish().to_string());
-    let archive = out.join(format!("lib{name}.a"));
-    if fs::read_to_string(&stamp).ok().as_ref() != Some(&digest) {
-        fs::write(&stamp, "")?;
-        through_cache(&format!("{name}-{digest}.a"), &archive, || Ok(build.try_compile(name)?))?;
-        fs::write(&stamp, digest)?;
+    for (fresh, object) in compiling.try_compile_intermediates()?.iter().zip(missing) {
+        // Renamed into place, so that a build beside this one never reads half an object.
+        let partial = object.with_extension(process::id().to_string());
+        fs::copy(fresh, &partial)?;
+        fs::rename(partial, object)?;
     }
-    Ok(archive)
-}
-
-/// Cargo runs the build script anew for clippy, for a packaged crate and for each dependant. They
-/// all share their archives through the folder `TCH_NEIGHBORS_CACHE`.
-fn through_cache(key: &str, archive: &Path, compile: impl FnOnce() -> Result<()>) -> Result<()> {
-    let Some(cache) = env::var_os("TCH_NEIGHBORS_CACHE").filter(|cache| !cache.is_empty()) else {
-        return compile();
-    };
-    let entry = Path::new(&cache).join(key);
-    if fs::copy(&entry, archive).is_err() {
-        compile()?;
-        // Renamed into place, so that a build beside this one never reads half an archive.
-        let partial = entry.with_extension(process::id().to_string());
-        fs::create_dir_all(&cache)
-            .and_then(|()| fs::copy(archive, &partial))
-            .and_then(|_| fs::rename(&partial, &entry))
-            .with_context(|| format!("TCH_NEIGHBORS_CACHE: cannot write {}", entry.display()))?;
-    }
-    Ok(())
+    build.try_compile(name)?;
+    Ok(out.join(format!("lib{name}.a")))
 }

@@ -25,6 +25,8 @@ TYPES = {
     "int": ("int", "int", None, None),
     "float": ("float", "float", "f64", "f64"),
     "count": ("int?", "int | None", "Option<usize>", "i32"),
+    "length": ("float?", "float | None", "Option<f64>", "f64"),
+    "symmetry": ("str?", "str | None", "Option<Symmetrize>", None),
     # Optional, because AOTInductor cannot load a call that leaves a dtype at its default.
     "dtype": ("ScalarType?", "torch.dtype", "Kind", None),
     "algorithm": (None, None, "Algorithm", "Algorithm"),
@@ -41,6 +43,7 @@ HEADERS = {
         "ffi/kernels",
         "ffi/derivatives",
     ],
+    "csrc/abi/derive.h": ["ffi/derive"],
     "csrc/abi/torch.h": [
         "ffi/bridge",
         "ffi/package",
@@ -66,6 +69,7 @@ def declared() -> dict[str, Any]:
         "shared": [option for option in options if option["schema"]],
         "keywords": [option for option in options if "only" not in option],
         "matrix": [option for option in options if not option.keys() & {"only", "list_only"}],
+        "cross": [option for option in options if "cross" in option],
         "scalars": [option for option in options if option["rust"]],
         "tensors": [option for option in options if "dtype" in option],
         "results": results,
@@ -111,6 +115,8 @@ def from_rust() -> Iterator[tuple[str, str]]:
             file.write(source.replace("cuda_functions! {", 'extern "C" {'))
             file.flush()
             header = through("", TOOLS / "cbindgen", "-q", "-c", HERE / "cbindgen.toml", file.name)
+        if "use super::kernels::" in source:
+            header = header.replace("#pragma once\n", '#pragma once\n\n#include "abi/kernels.h"\n')
         yield path, f"// {MARK.format('src/ffi')}\n// clang-format off\n{header}"
 
 

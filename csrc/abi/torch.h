@@ -20,6 +20,9 @@ constexpr static const size_t STATUS_RESULT = 3;
 
 constexpr static const size_t SHIFTS_RESULT = 4;
 
+/// Of the count, in the status.
+constexpr static const int64_t COUNT_PLACE = 3;
+
 /// The exception that an operator raises, if any. Its one result is then the message.
 enum class Outcome : uint8_t {
   Fine,
@@ -42,6 +45,7 @@ enum class Derivative : uint8_t {
   PairVectors,
   PairGradients,
   PairTangents,
+  Within,
 };
 
 /// An argument or a result of an operator. It borrows what it points to.
@@ -238,7 +242,14 @@ extern Thrown tchn_call(const char *name,
                         at::Tensor *const *results,
                         size_t wanted);
 
-/// For Rust callers, who go past the dispatcher. The cell, batch, status and shifts may be null.
+/// As `tchn_attach`. `longer` and `shorter` each are a list's deltas and distances.
+extern Thrown tchn_attach_within(const at::Tensor *const *longer,
+                                 const at::Tensor *const *shorter,
+                                 const at::Tensor *origins,
+                                 const at::Tensor *status);
+
+/// For Rust callers, who go past the dispatcher. All but the positions, the pairs and their
+/// vectors may be null.
 extern Thrown tchn_attach(const at::Tensor *positions,
                           const at::Tensor *cell,
                           const at::Tensor *batch,
@@ -246,7 +257,9 @@ extern Thrown tchn_attach(const at::Tensor *positions,
                           const at::Tensor *deltas,
                           const at::Tensor *distances,
                           const at::Tensor *status,
-                          const at::Tensor *shifts);
+                          const at::Tensor *shifts,
+                          const at::Tensor *queries,
+                          const at::Tensor *query_batch);
 
 /// `gpu` is -1 for the CPU.
 extern Thrown tchn_package_load(const char *path, int32_t gpu, void **package);

@@ -9,23 +9,29 @@ from ._errors import (
     CudaUnavailable,
     InvalidBatch,
     InvalidCell,
+    InvalidExclusion,
+    InvalidQueryBatch,
+    InvalidRadius,
     InvalidType,
     InvalidTypeCutoffs,
     LimitExceeded,
     NeighborError,
     NonFinitePosition,
+    NonFiniteQuery,
     NotReplayed,
     OutOfMemory,
     SizeUnknownInCapture,
     TooManyNeighbors,
     TooManyPairs,
+    TooManyTriplets,
 )
 from ._library import __version__, cmake_prefix_path, library_path
 from ._list import NeighborList
 from ._matrix import MatrixOutputs, NeighborMatrix
 from ._result import NeighborPairs, Outputs
-from ._search import neighbor_matrix, neighbor_pairs
+from ._search import cross_pairs, neighbor_matrix, neighbor_pairs
 from ._status import NeighborStatus
+from ._triplets import TripletOutputs, Triplets
 from ._vectors import pair_vectors
 
 __all__ = [
@@ -34,6 +40,9 @@ __all__ = [
     "CudaUnavailable",
     "InvalidBatch",
     "InvalidCell",
+    "InvalidExclusion",
+    "InvalidQueryBatch",
+    "InvalidRadius",
     "InvalidType",
     "InvalidTypeCutoffs",
     "LimitExceeded",
@@ -44,16 +53,21 @@ __all__ = [
     "NeighborPairs",
     "NeighborStatus",
     "NonFinitePosition",
+    "NonFiniteQuery",
     "NotReplayed",
     "OutOfMemory",
     "Outputs",
     "SizeUnknownInCapture",
     "TooManyNeighbors",
     "TooManyPairs",
+    "TooManyTriplets",
+    "TripletOutputs",
+    "Triplets",
     "__version__",
     "aoti",
     "cell_list",
     "cmake_prefix_path",
+    "cross_pairs",
     "distributed",
     "library_path",
     "neighbor_matrix",

@@ -1,6 +1,7 @@
 //! The crate as Rust callers meet it.
 
 mod cells;
+mod derive;
 mod graph;
 mod guarded;
 mod list;
@@ -11,11 +12,12 @@ mod streams;
 mod vectors;
 
 pub use cells::{CellList, cell_list};
+pub use derive::Triplets;
 pub use graph::CudaGraph;
 pub use guarded::Guarded;
 pub use list::NeighborList;
 pub use matrix::{MatrixOutputs, NeighborMatrix, neighbor_matrix};
 pub use package::Package;
-pub use pairs::{NeighborPairs, neighbor_pairs};
+pub use pairs::{NeighborPairs, cross_pairs, neighbor_pairs};
 pub use streams::{CudaStream, StreamGuard};
 pub use vectors::pair_vectors;

@@ -3,7 +3,8 @@
 use super::error::{Error, Result};
 use super::limits::{Limit, MAX_PAIRS};
 
-/// In order of precedence.
+/// The faults of the input are in order of precedence, and all come before the three that only
+/// counting finds. Stored statuses hold these numbers, so a new kind goes last.
 #[repr(i64)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum FaultKind {
@@ -19,6 +20,12 @@ pub(crate) enum FaultKind {
     CountStopped,
     TooManyPairs,
     TooManyNeighbors,
+    InvalidExclusion,
+    InvalidRadius,
+    InvalidQueryBatch,
+    NonFiniteQuery,
+    QueryTooFar,
+    TooManyTriplets,
 }
 
 /// A kind and an index in one integer, so that the least of several faults is the one to report.
@@ -68,6 +75,21 @@ impl Report {
         Self { fault: fault.map_or(0, |fault| fault.0), required, capacity, count }
     }
 
+    /// The pairs of a list with so many slots, whatever this holds. A failed list has none.
+    pub fn sound_slots(self, slots: usize) -> usize {
+        if self.fault == 0 { self.count.clamp(0, slots as i64) as usize } else { 0 }
+    }
+
+    /// Of a list that follows from this one's, which passes its fault on.
+    pub fn derived(self, found: usize, capacity: Option<usize>, overflow: FaultKind) -> Self {
+        let (required, capacity) = (found as i64, capacity.unwrap_or(found) as i64);
+        match self.fault {
+            0 if required <= capacity => Self { fault: 0, required, capacity, count: required },
+            0 => Self { fault: overflow.at(0).0, required, capacity, count: capacity },
+            _ => Self { count: capacity, ..self },
+        }
+    }
+
     pub fn words(self) -> [i64; 4] {
         [self.fault, self.required, self.capacity, self.count]
     }
@@ -97,6 +119,16 @@ impl Report {
             _ if self.is(FaultKind::InvalidType) => Error::InvalidType { atom: index },
             _ if self.is(FaultKind::TooManyNeighbors) => {
                 Error::TooManyNeighbors { atom: index, required, width: capacity }
+            }
+            _ if self.is(FaultKind::InvalidExclusion) => Error::InvalidExclusion { index },
+            _ if self.is(FaultKind::InvalidRadius) => Error::InvalidRadius { atom: index },
+            _ if self.is(FaultKind::InvalidQueryBatch) => Error::InvalidQueryBatch { query: index },
+            _ if self.is(FaultKind::NonFiniteQuery) => Error::NonFiniteQuery { query: index },
+            _ if self.is(FaultKind::QueryTooFar) => {
+                Limit::QueryDistanceFromCell { query: index }.into()
+            }
+            _ if self.is(FaultKind::TooManyTriplets) => {
+                Error::TooManyTriplets { required, capacity }
             }
             _ => Error::argument("status", "the status of a search", format!("{:?}", self.words())),
         })

@@ -1,6 +1,7 @@
 //! The search and its backward on a GPU, and the driver objects that a status needs.
 
 mod derivatives;
+mod derive;
 mod found;
 mod gpu;
 mod job;
@@ -9,11 +10,14 @@ mod pool;
 mod pullback;
 mod search;
 mod stream;
+mod symmetric;
 
 pub(crate) use derivatives::{measure, pull_back, push_forward};
+pub(crate) use derive::{Verdict, triplets, within};
 pub(crate) use found::{reverse_slots, system_offsets};
 pub(crate) use gpu::Gpu;
 pub(crate) use pinned::PinnedFlag;
 pub(crate) use pool::pinned_bytes;
 pub(crate) use search::{describe_bins, publish, search_exact, search_padded};
 pub(crate) use stream::{Capture, Queue, Stream};
+pub(crate) use symmetric::{symmetric_exact, symmetric_padded};

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod derivatives;
+mod derive;
 mod dispatch;
 mod history;
 mod list;
@@ -9,7 +10,8 @@ mod offsets;
 mod reverse;
 
 pub(crate) use derivatives::{measure, pull_back, push_forward};
+pub(crate) use derive::{triplets, within};
 pub(crate) use dispatch::{cell_list, search};
 pub(crate) use list::List;
 pub(crate) use offsets::system_offsets;
-pub(crate) use reverse::reverse_slots;
+pub(crate) use reverse::{no_reverse, reverse_slots};

@@ -48,6 +48,7 @@ pub(crate) enum Derivative {
     PairVectors,
     PairGradients,
     PairTangents,
+    Within,
 }
 
 /// `serve` runs a `kernel`, and hands each result to `tchn_reply`. The other two are the kernels of
@@ -87,7 +88,15 @@ unsafe extern "C" {
         results: *const *mut C_tensor,
         wanted: usize,
     ) -> Thrown;
-    /// For Rust callers, who go past the dispatcher. The cell, batch, status and shifts may be null.
+    /// As `tchn_attach`. `longer` and `shorter` each are a list's deltas and distances.
+    pub fn tchn_attach_within(
+        longer: *const *const C_tensor,
+        shorter: *const *const C_tensor,
+        origins: *const C_tensor,
+        status: *const C_tensor,
+    ) -> Thrown;
+    /// For Rust callers, who go past the dispatcher. All but the positions, the pairs and their
+    /// vectors may be null.
     pub fn tchn_attach(
         positions: *const C_tensor,
         cell: *const C_tensor,
@@ -97,5 +106,7 @@ unsafe extern "C" {
         distances: *const C_tensor,
         status: *const C_tensor,
         shifts: *const C_tensor,
+        queries: *const C_tensor,
+        query_batch: *const C_tensor,
     ) -> Thrown;
 }

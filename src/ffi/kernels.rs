@@ -33,6 +33,11 @@ pub(crate) enum Format {
 #[derive(Clone, Copy)]
 pub(crate) struct Input {
     pub tensors: Addresses,
+    /// `[query_count, 3]` of the positions' type, or null for one set. With it, `i` and the rows are
+    /// the queries', and no pair is left out for `i == j`.
+    pub queries: *const c_void,
+    /// Null when every query is in system 0.
+    pub query_batch: *const i64,
     pub options: Settings,
     /// These two stand in when their tensors are null.
     pub host_cell: [[f64; 3]; 3],
@@ -49,7 +54,9 @@ pub(crate) struct Input {
     pub minimum_image: f64,
     pub stop_count: i64,
     pub type_count: i32,
+    pub exclusion_count: i32,
     pub atoms: i32,
+    pub query_count: i32,
     pub grids: i32,
     pub cell_per_system: bool,
     pub pbc_per_system: bool,
@@ -57,6 +64,8 @@ pub(crate) struct Input {
     pub cells_f64: bool,
     /// A pair within the cutoff may still be refused.
     pub per_pair: bool,
+    /// An entry of `type_cutoffs` that is unlike its mirror image is a fault.
+    pub symmetric_types: bool,
     /// The scratch starts zeroed, and is handed back for the next search.
     pub keeps_bins: bool,
     pub format: Format,
@@ -104,10 +113,29 @@ pub(crate) struct Search {
     pub scratch: *mut c_void,
     pub status: *mut Report,
     pub flag: *mut Flag,
+    /// Null, or on the GPU. While it holds zero, every kernel returns at once and writes nothing.
+    pub only_if: *const i32,
     pub stream: *mut c_void,
     pub multiprocessors: i32,
     pub pass: Pass,
     pub overlap_launches: bool,
+}
+
+/// Makes a list of nearest neighbours symmetric. A pair is *lonely* if its mirror image is missing.
+#[repr(C)]
+pub(crate) struct Symmetry {
+    /// The call that the user sees. Its scratch is `tchn_symmetry_bytes` long.
+    pub search: Search,
+    /// A sorted list with int32 indices and shifts, which may have failed.
+    pub nearest: Output,
+    pub nearest_status: *const Report,
+    /// One for each of its slots: the row that a lonely pair changes, and otherwise the number of
+    /// atoms. `tchn_mark_lonely` writes them, and the later kernels get them sorted.
+    pub changed_rows: *mut i32,
+    /// Where the stable sort has taken each from.
+    pub order: *const i64,
+    /// Lonely pairs get their mirror images, instead of being left out.
+    pub adds: bool,
 }
 
 /// A list that a search has returned. Its values may be anything.
@@ -126,6 +154,9 @@ cuda_functions! {
     pub fn tchn_scratch_bytes(input: &Input, slots: i64) -> i64;
     pub fn tchn_long_chunks(atoms: i64, slots: i64) -> i64;
     pub fn tchn_search(search: &Search) -> i32;
+    pub fn tchn_symmetry_bytes(atoms: i64) -> i64;
+    pub fn tchn_mark_lonely(job: &Symmetry) -> i32;
+    pub fn tchn_merge_lonely(job: &Symmetry) -> i32;
     pub fn tchn_publish(status: *const Report, flag: *mut Flag, stream: *mut c_void) -> i32;
     pub fn tchn_reverse(found: &Found, starts: *mut i64, bucket_bits: i32, reverse: *mut i64) -> i32;
     pub fn tchn_system_offsets(

@@ -24,6 +24,7 @@ mod algorithm;
 pub(crate) mod bridge;
 mod declared;
 pub(crate) mod derivatives;
+pub(crate) mod derive;
 pub(crate) mod driver;
 pub(crate) mod kernels;
 pub(crate) mod package;

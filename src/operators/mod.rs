@@ -5,6 +5,7 @@ mod bridge;
 mod call;
 mod declared;
 mod derivatives;
+mod derive;
 mod failure;
 mod lists;
 mod nnpops;
@@ -13,6 +14,6 @@ mod search;
 mod statuses;
 mod values;
 
-pub(crate) use attach::attach;
+pub(crate) use attach::{attach, attach_from, attach_within};
 pub(crate) use failure::with_typed_errors;
 pub use schemas::{register, register_nnpops};

@@ -7,7 +7,7 @@ use once_cell::sync::OnceCell;
 
 use super::declared::SHARED;
 use super::values::{Arguments, Kernel, Reply};
-use super::{bridge, derivatives, failure, lists, nnpops, search, statuses};
+use super::{bridge, derivatives, derive, failure, lists, nnpops, search, statuses};
 use crate::base::Result;
 use crate::ffi::bridge::Derivative::{self, *};
 use crate::{diagnose, ffi};
@@ -38,6 +38,18 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
         Search,
     ),
     (
+        "cross_pairs(Tensor queries, Tensor points, float cutoff, Tensor? query_batch=None, \
+         SHARED) -> Tensor[]",
+        search::exact_cross,
+        Search,
+    ),
+    (
+        "cross_pairs_padded(Tensor queries, Tensor points, float cutoff, SymInt capacity, \
+         bool check=True, Tensor? query_batch=None, SHARED) -> Tensor[]",
+        search::padded_cross,
+        Search,
+    ),
+    (
         "list_pairs(Tensor positions, float cutoff, LIST, bool check=True, SHARED) -> Tensor[]",
         search::list_pairs,
         Search,
@@ -47,10 +59,32 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
         search::cell_list,
         Constant,
     ),
-    ("reverse_pairs(Tensor pairs, Tensor status) -> Tensor", search::reverse_pairs, Constant),
+    (
+        "reverse_pairs(Tensor pairs, Tensor status, Tensor? type_cutoffs=None) -> Tensor",
+        search::reverse_pairs,
+        Constant,
+    ),
     (
         "system_offsets(Tensor pairs, Tensor status, Tensor? batch, SymInt systems) -> Tensor",
         search::system_offsets,
+        Constant,
+    ),
+    ("within(LONGER, float cutoff, bool origins=False) -> Tensor[]", derive::exact_within, Within),
+    (
+        "within_padded(LONGER, float cutoff, SymInt capacity, bool check=True, \
+         bool origins=False) -> Tensor[]",
+        derive::padded_within,
+        Within,
+    ),
+    (
+        "triplets(Tensor pairs, Tensor status, Tensor offsets) -> Tensor[]",
+        derive::triplets,
+        Constant,
+    ),
+    (
+        "triplets_padded(Tensor pairs, Tensor status, Tensor offsets, SymInt capacity, \
+         bool check=True) -> Tensor[]",
+        derive::triplets,
         Constant,
     ),
     ("checked(Tensor value, Tensor status) -> Tensor", statuses::checked, Checked),
@@ -98,7 +132,8 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
 ];
 
 /// The operators that wait for their count.
-const WAITING: [&str; 2] = ["neighbor_pairs(", "neighbor_matrix("];
+const WAITING: &[&str] =
+    &["neighbor_pairs(", "neighbor_matrix(", "cross_pairs(", "within(", "triplets("];
 
 fn spelled_out(schema: &str) -> String {
     const NNPOPS: &str = "Tensor positions, Scalar cutoff, Scalar max_num_neighbors, \
@@ -106,7 +141,10 @@ fn spelled_out(schema: &str) -> String {
         Tensor distances, Tensor num_pairs)";
     const POINT: &str = "Tensor pairs, Tensor deltas, Tensor distances, Tensor status, \
         Tensor? shifts, Tensor? batch, SymInt atoms";
+    const LONGER: &str = "Tensor pairs, Tensor deltas, Tensor distances, Tensor status, \
+        Tensor? shifts, Tensor? offsets, Tensor positions, Tensor? points";
     schema
+        .replace("LONGER", LONGER)
         .replace("POINT", POINT)
         .replace("SHARED", &SHARED.join(", "))
         .replace("SYSTEM", &SHARED[..4].join(", "))
