@@ -78,12 +78,26 @@ def declared() -> dict[str, Any]:
 
 
 def errors() -> Iterator[dict[str, Any]]:
-    """Each kind of error that an operator reports, with its fields' types, as Python has them."""
-    for node in ast.parse((ROOT / "python/tch_neighbors/_errors.py").read_text()).body:
-        if isinstance(node, ast.ClassDef) and node.name != "NeighborError":
-            lines = (line for line in node.body if isinstance(line, ast.AnnAssign))
-            fields = {ast.unparse(line.target): ast.unparse(line.annotation) for line in lines}
-            yield {"name": node.name, "doc": ast.get_docstring(node), "fields": fields}
+    """Each kind of error that an operator reports, as Python declares it.
+
+    `fields` has the types of its own fields, and `reads` the reported name behind each that it has.
+    """
+    module = ast.parse((ROOT / "python/tch_neighbors/_errors.py").read_text())
+    classes = {node.name: node for node in module.body if isinstance(node, ast.ClassDef)}
+    for name, node in classes.items():
+        bases = [base for base in map(ast.unparse, node.bases) if base in classes]
+        if not bases:
+            continue
+        # Every base but the last is a mixin, whose properties rename a field.
+        lines = [line for each in (name, *bases[:-1]) for line in classes[each].body]
+        annotated = (line for line in lines if isinstance(line, ast.AnnAssign))
+        fields = {ast.unparse(line.target): ast.unparse(line.annotation) for line in annotated}
+        reads = {field: field for field in fields}
+        for line in lines:
+            if isinstance(line, ast.FunctionDef):
+                reads[line.name] = ast.unparse(line.body[-1]).removeprefix("return self.")
+        doc = ast.get_docstring(node)
+        yield {"name": name, "base": bases[-1], "doc": doc, "fields": fields, "reads": reads}
 
 
 def through(text: str, *command: str | Path) -> str:

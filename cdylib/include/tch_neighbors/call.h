@@ -52,7 +52,7 @@ namespace detail {
 
 class Operator {
 public:
-    explicit Operator(const char* name) : handle(find_operator(name)) {}
+    explicit Operator(const std::string& name) : handle(find_operator(name)) {}
 
     /// Takes the first arguments in order, and any others by name. Returns the results.
     torch::jit::Stack operator()(torch::jit::Stack stack, Named named = {}) const {
@@ -76,6 +76,24 @@ public:
 
 private:
     c10::OperatorHandle handle;
+};
+
+/// An operator and its padded twin. A call with a size leaves the check to the first access.
+class Sized {
+public:
+    explicit Sized(const std::string& name, std::string_view size = "capacity")
+        : exact(name), padded(name + "_padded"), size(size) {}
+
+    torch::jit::Stack operator()(torch::jit::Stack stack, Named named) const {
+        if (std::ranges::find(named, size, &Named::value_type::first) == named.end())
+            return exact(std::move(stack), std::move(named));
+        named.emplace_back("check", false);
+        return padded(std::move(stack), std::move(named));
+    }
+
+private:
+    Operator exact, padded;
+    std::string_view size;
 };
 
 } // namespace detail

@@ -28,6 +28,12 @@ struct __attribute__((visibility("default"))) TooManyNeighbors : NeighborError {
     int64_t required{};
     int64_t width{};
 };
+/// The triplets do not fit their capacity.
+struct __attribute__((visibility("default"))) TooManyTriplets : NeighborError {
+    using NeighborError::NeighborError;
+    int64_t required{};
+    int64_t capacity{};
+};
 /// A coordinate is NaN or infinite.
 struct __attribute__((visibility("default"))) NonFinitePosition : NeighborError {
     using NeighborError::NeighborError;
@@ -48,11 +54,31 @@ struct __attribute__((visibility("default"))) InvalidType : NeighborError {
     using NeighborError::NeighborError;
     int64_t atom{};
 };
-/// An entry of `type_cutoffs` is NaN, negative, above the cutoff or unlike its mirror image.
+/// An entry of `type_cutoffs` is NaN, negative, too large, or in a half list asymmetric.
 struct __attribute__((visibility("default"))) InvalidTypeCutoffs : NeighborError {
     using NeighborError::NeighborError;
     int64_t row{};
     int64_t column{};
+};
+/// A column of `exclusions` names an atom that does not exist.
+struct __attribute__((visibility("default"))) InvalidExclusion : NeighborError {
+    using NeighborError::NeighborError;
+    int64_t index{};
+};
+/// A radius is negative or not finite.
+struct __attribute__((visibility("default"))) InvalidRadius : NeighborError {
+    using NeighborError::NeighborError;
+    int64_t atom{};
+};
+/// An index of `query_batch` is negative, below the one before it, or has no row.
+struct __attribute__((visibility("default"))) InvalidQueryBatch : InvalidBatch {
+    using InvalidBatch::InvalidBatch;
+    int64_t query{};
+};
+/// A coordinate of a query is NaN or infinite.
+struct __attribute__((visibility("default"))) NonFiniteQuery : NonFinitePosition {
+    using NonFinitePosition::NonFinitePosition;
+    int64_t query{};
 };
 /// The input is past one of the stated limits.
 struct __attribute__((visibility("default"))) LimitExceeded : NeighborError {
@@ -60,6 +86,7 @@ struct __attribute__((visibility("default"))) LimitExceeded : NeighborError {
     std::string limit{};
     std::optional<int64_t> system{};
     std::optional<int64_t> atom{};
+    std::optional<int64_t> query{};
 };
 /// The outputs or the scratch space do not fit in memory.
 struct __attribute__((visibility("default"))) OutOfMemory : NeighborError {
@@ -100,6 +127,12 @@ namespace detail {
         read("width", error.width);
         throw error;
     }
+    if (kind == "TooManyTriplets") {
+        TooManyTriplets error(message);
+        read("required", error.required);
+        read("capacity", error.capacity);
+        throw error;
+    }
     if (kind == "NonFinitePosition") {
         NonFinitePosition error(message);
         read("atom", error.atom);
@@ -126,11 +159,34 @@ namespace detail {
         read("column", error.column);
         throw error;
     }
+    if (kind == "InvalidExclusion") {
+        InvalidExclusion error(message);
+        read("index", error.index);
+        throw error;
+    }
+    if (kind == "InvalidRadius") {
+        InvalidRadius error(message);
+        read("atom", error.atom);
+        throw error;
+    }
+    if (kind == "InvalidQueryBatch") {
+        InvalidQueryBatch error(message);
+        read("query", error.query);
+        read("query", error.atom);
+        throw error;
+    }
+    if (kind == "NonFiniteQuery") {
+        NonFiniteQuery error(message);
+        read("query", error.query);
+        read("query", error.atom);
+        throw error;
+    }
     if (kind == "LimitExceeded") {
         LimitExceeded error(message);
         read("limit", error.limit);
         read("system", error.system);
         read("atom", error.atom);
+        read("query", error.query);
         throw error;
     }
     if (kind == "OutOfMemory") {

@@ -29,7 +29,8 @@ public:
     NeighborPairs operator()(const at::Tensor& positions, const Options& options = {}) {
         static const detail::Operator search("list_pairs");
         return {search({positions, cutoff, state, false}, detail::named(options)),
-                detail::pairs_layout(options), cutoff, options};
+                detail::pairs_layout(options),
+                {cutoff, options, positions.size(0)}};
     }
 
     /// Waits for the calls still in flight, and throws an error that nobody has read.

@@ -13,8 +13,7 @@
 
 namespace tch_neighbors {
 
-/// Set the fields one by one, or in C++20 by name, in this order: `{.capacity = 900, .cell =
-/// cell}`.
+/// Set the fields one by one, or by name, in this order: `{.capacity = 900, .cell = cell}`.
 struct Options {
     /// The slots of a list. With it the call never waits; without it the list has its exact size.
     std::optional<int64_t> capacity{};
@@ -42,16 +41,17 @@ struct Options {
     bool sorted = false;
     /// Leaves out pairs with `distance < min_cutoff`.
     double min_cutoff = 0.0;
-    /// Lists `(i, i, 0)` once for each atom, in half and full lists, whatever `min_cutoff` and
-    /// `type_cutoffs` say.
+    /// Lists `(i, i, 0)` once for each active atom, in half and full lists, whatever the options
+    /// that leave pairs out say.
     bool self_pairs = false;
     /// Keeps so many of each atom's nearest neighbours, with ties going to the lower `(j, S)`. It
-    /// applies after the other options, and a self-pair counts. Needs a full list.
+    /// applies after the other options, and a self-pair counts. The cutoff may then be infinite.
+    /// Needs a full list.
     std::optional<int64_t> max_neighbors{};
     /// `[atoms]`: each atom's row in `type_cutoffs`.
     std::optional<at::Tensor> types{};
-    /// The cutoff for each pair of types: a symmetric `[T, T]` table with no entry above the
-    /// search's cutoff, on the host or beside the positions.
+    /// The cutoff for each pair of types: a `[T, T]` table with no entry above the search's cutoff,
+    /// on the host or beside the positions. It has to be symmetric for a half list.
     std::optional<at::Tensor> type_cutoffs{};
     /// `[atoms]` bool: only these atoms appear as `i`, while any may be `j`. Needs a full list.
     std::optional<at::Tensor> centers{};
@@ -60,6 +60,24 @@ struct Options {
     /// Gradients are then wrong, with no error, if the backward pass runs the search again: under
     /// checkpointing, or under a compiler's memory budget.
     bool repeatable = true;
+    /// With `max_neighbors`, also keeps each neighbour that is at most this much further than the
+    /// last one, so that no shell of equal distances is split.
+    std::optional<double> tie_tolerance{};
+    /// With `max_neighbors`: "union" adds each kept pair's mirror image, and "mutual" keeps a pair
+    /// only with it. Either makes `reverse` available.
+    std::optional<std::string> symmetrize{};
+    /// `[2, E]`: pairs of atoms to leave out, in either direction and in every image. Order and
+    /// repeats do not matter. It may be on the host or beside the positions.
+    std::optional<at::Tensor> exclusions{};
+    /// `[E, 3]`: each exclusion then takes only this image, and its mirror image.
+    std::optional<at::Tensor> exclusion_shifts{};
+    /// `[atoms]`: pairs within one group are left out, in every image. A negative group is none.
+    std::optional<at::Tensor> groups{};
+    /// `[atoms]` bool: the other atoms are in no pair, and their positions, types and radii may be
+    /// anything.
+    std::optional<at::Tensor> active{};
+    /// `[atoms]`: a pair must also have `distance < radii[i] + radii[j]`.
+    std::optional<at::Tensor> radii{};
 };
 
 namespace detail {
@@ -104,11 +122,27 @@ inline Named named(const Options& options) {
         given.emplace_back("centers", options.centers);
     if (options.repeatable != true)
         given.emplace_back("repeatable", options.repeatable);
+    if (options.tie_tolerance)
+        given.emplace_back("tie_tolerance", options.tie_tolerance);
+    if (options.symmetrize)
+        given.emplace_back("symmetrize", options.symmetrize);
+    if (options.exclusions)
+        given.emplace_back("exclusions", options.exclusions);
+    if (options.exclusion_shifts)
+        given.emplace_back("exclusion_shifts", options.exclusion_shifts);
+    if (options.groups)
+        given.emplace_back("groups", options.groups);
+    if (options.active)
+        given.emplace_back("active", options.active);
+    if (options.radii)
+        given.emplace_back("radii", options.radii);
     return given;
 }
 
 /// Null when there is none. The operator sees only the pairs, so it cannot tell.
 inline const char* obstacle_to_reverse(const Options& options) {
+    if (options.symmetrize)
+        return nullptr;
     if (options.max_neighbors)
         return "max_neighbors";
     if (options.centers)

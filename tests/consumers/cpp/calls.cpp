@@ -90,6 +90,34 @@ void test_errors() {
     TORCH_CHECK(fine.check() && fine.poll());
 }
 
+void test_two_sets() {
+    const at::Tensor points = line({0, 1, 500});
+    const auto nearest =
+        tn::cross_pairs(line({400, 0.25}), points, INFINITY, {.capacity = 3, .max_neighbors = 1});
+    TORCH_CHECK(is(nearest.pairs().slice(1, 0, 2), {0, 1, 2, 0}) && is(nearest.mask(), {1, 1, 0}));
+    TORCH_CHECK(is(nearest.within(1).pairs(), {1, 0}));
+    thrown<c10::ValueError>([&] { return nearest.reverse(); });
+    const auto search = [&] { return tn::cross_pairs(line({0, NAN}), points, 1); };
+    TORCH_CHECK(thrown<tn::NonFiniteQuery>(search).query == 1);
+    TORCH_CHECK(thrown<tn::NonFinitePosition>(search).atom == 1);
+}
+
+void test_derived_lists() {
+    const at::Tensor positions = line({0, 1, 2.5});
+    const auto list = tn::neighbor_pairs(positions, 2, {.full = true, .sorted = true});
+    TORCH_CHECK(is(list.within(1.2, 3).mask(), {1, 1, 0}) &&
+                is(list.within(1.2).reverse(), {1, 0}));
+    TORCH_CHECK(is(list.triplets().slots(), {1, 2}) && is(list.triplets(2).mask(), {1, 0}));
+    TORCH_CHECK(is(list.triplets(1).defer().first, {1, 2}));
+    TORCH_CHECK(thrown<tn::TooManyTriplets>([&] { return list.triplets(0).slots(); }).required ==
+                1);
+    thrown<c10::ValueError>([&] { return list.within(3); });
+
+    const tn::Options joined{
+        .full = true, .sorted = true, .max_neighbors = 1, .symmetrize = "union"};
+    TORCH_CHECK(is(tn::neighbor_pairs(positions, 2, joined).reverse(), {1, 0, 3, 2}));
+}
+
 void test_list() {
     thrown<c10::ValueError>([] { return tn::NeighborList(1, -1); });
     tn::NeighborList list(1.2, 0.3, 1);
@@ -129,6 +157,8 @@ int main(int count, char** arguments) {
     } else {
         test_formats();
         test_errors();
+        test_two_sets();
+        test_derived_lists();
         test_list();
     }
     std::cout << "passed\n";
