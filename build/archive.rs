@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::process::{self, Command};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
@@ -31,39 +32,45 @@ fn read_with_headers(file: &Path, texts: &mut BTreeMap<PathBuf, String>) -> Resu
 }
 
 /// `cc` recompiles everything on any change, and one source can take minutes, so a source whose
-/// text, headers and flags are unchanged keeps its object.
+/// text, headers and flags are unchanged keeps its object. Returns the archive.
+///
+/// Cargo runs the build script anew for clippy, for a packaged crate and for each dependant. They all
+/// share their objects if `TCH_NEIGHBORS_CACHE` names a folder for them.
 pub fn compile_if_changed(
     mut build: cc::Build,
     folder: &str,
     extension: &str,
     name: &str,
-) -> Result<()> {
+) -> Result<PathBuf> {
     let out = PathBuf::from(env::var_os("OUT_DIR").context("OUT_DIR is not set")?);
+    let cache = env::var_os("TCH_NEIGHBORS_CACHE").filter(|cache| !cache.is_empty());
+    let cache = cache.map_or_else(|| out.clone(), PathBuf::from);
+    fs::create_dir_all(&cache).with_context(|| format!("creating {}", cache.display()))?;
+
     build.cargo_metadata(false).include("csrc");
-    let (compiler, mut compiling, mut stale) = (build.try_get_compiler()?, build.clone(), vec![]);
+    let (compiler, mut compiling, mut missing) = (build.try_get_compiler()?, build.clone(), vec![]);
+    let version = Command::new(compiler.path()).arg("--version").output()?.stdout;
     for source in files_under(folder)? {
         if source.extension().is_none_or(|own| own != extension) {
             continue;
         }
         let (mut texts, mut hasher) = (BTreeMap::new(), DefaultHasher::new());
         read_with_headers(&source, &mut texts)?;
-        (compiler.path(), compiler.args(), texts).hash(&mut hasher);
-        let object = out.join(source.to_string_lossy().replace('/', "-")).with_extension("o");
-        let (stamp, digest) = (object.with_extension("stamp"), hasher.finish().to_string());
+        (compiler.path(), &version, compiler.args(), texts).hash(&mut hasher);
+        let stem = source.file_stem().unwrap_or_default().to_string_lossy();
+        let object = cache.join(format!("{stem}-{:016x}.o", hasher.finish()));
         build.object(&object);
-        if fs::read_to_string(&stamp).ok().as_ref() != Some(&digest) {
-            fs::write(&stamp, "")?;
+        if !object.exists() {
             compiling.file(source);
-            stale.push((object, stamp, digest));
+            missing.push(object);
         }
     }
-    for (fresh, (object, stamp, digest)) in compiling.try_compile_intermediates()?.iter().zip(stale)
-    {
-        fs::rename(fresh, object)?;
-        fs::write(stamp, digest)?;
+    for (fresh, object) in compiling.try_compile_intermediates()?.iter().zip(missing) {
+        // Renamed into place, so that a build beside this one never reads half an object.
+        let partial = object.with_extension(process::id().to_string());
+        fs::copy(fresh, &partial)?;
+        fs::rename(partial, object)?;
     }
     build.try_compile(name)?;
-    println!("cargo::rustc-link-search=native={}", out.display());
-    println!("cargo::rustc-link-lib=static={name}");
-    Ok(())
+    Ok(out.join(format!("lib{name}.a")))
 }

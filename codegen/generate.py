@@ -3,6 +3,7 @@
 `templates/PATH.jinja` gives `PATH`, from `search.toml`. cbindgen then mirrors `src/ffi` in C++.
 """
 
+import ast
 import re
 import subprocess
 import sys
@@ -43,7 +44,13 @@ HEADERS = {
         "ffi/derivatives",
     ],
     "csrc/abi/derive.h": ["ffi/derive"],
-    "csrc/abi/torch.h": ["ffi/bridge", "ffi/places", "ffi/runtime", "ffi/torch_cuda"],
+    "csrc/abi/torch.h": [
+        "ffi/bridge",
+        "ffi/package",
+        "ffi/places",
+        "ffi/runtime",
+        "ffi/torch_cuda",
+    ],
 }
 
 
@@ -66,7 +73,31 @@ def declared() -> dict[str, Any]:
         "scalars": [option for option in options if option["rust"]],
         "tensors": [option for option in options if "dtype" in option],
         "results": results,
+        "errors": list(errors()),
     }
+
+
+def errors() -> Iterator[dict[str, Any]]:
+    """Each kind of error that an operator reports, as Python declares it.
+
+    `fields` has the types of its own fields, and `reads` the reported name behind each that it has.
+    """
+    module = ast.parse((ROOT / "python/tch_neighbors/_errors.py").read_text())
+    classes = {node.name: node for node in module.body if isinstance(node, ast.ClassDef)}
+    for name, node in classes.items():
+        bases = [base for base in map(ast.unparse, node.bases) if base in classes]
+        if not bases:
+            continue
+        # Every base but the last is a mixin, whose properties rename a field.
+        lines = [line for each in (name, *bases[:-1]) for line in classes[each].body]
+        annotated = (line for line in lines if isinstance(line, ast.AnnAssign))
+        fields = {ast.unparse(line.target): ast.unparse(line.annotation) for line in annotated}
+        reads = {field: field for field in fields}
+        for line in lines:
+            if isinstance(line, ast.FunctionDef):
+                reads[line.name] = ast.unparse(line.body[-1]).removeprefix("return self.")
+        doc = ast.get_docstring(node)
+        yield {"name": name, "base": bases[-1], "doc": doc, "fields": fields, "reads": reads}
 
 
 def through(text: str, *command: str | Path) -> str:
@@ -81,6 +112,9 @@ def from_templates() -> Iterator[tuple[str, str]]:
         mark = MARK.format("codegen/")
         if path.endswith(".rs"):
             yield path, f"// {mark}\n" + through(text, "rustfmt", "--edition=2024")
+        elif path.endswith(".h"):
+            formatted = through(text, TOOLS / "clang-format", f"--assume-filename={path}")
+            yield path, f"// {mark}\n{formatted}"
         else:
             formatted = through(text, TOOLS / "ruff", "format", f"--stdin-filename={path}")
             yield path, f"# {mark}\n{formatted}"

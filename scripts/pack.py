@@ -29,10 +29,13 @@ PYTHON_FILES = [
     "benches/**/*.py",
     "docs/*.md",
     "examples/*/*.py",
+    "examples/cpp_plugin/*",
+    "examples/torchscript_inference/*",
     "python/tests/**/*",
+    "tests/consumers/cpp/*",
     "tests/data/**/*",
 ]
-CONSUMERS = ["target/consumers/rust", "target/consumers/cpp"]
+CONSUMERS = ["target/consumers/rust", "target/consumers/inference"]
 
 
 def build(targets: list[str]) -> dict[Path, str]:

@@ -15,4 +15,5 @@ mod statuses;
 mod values;
 
 pub(crate) use attach::{attach, attach_from, attach_within};
+pub(crate) use failure::with_typed_errors;
 pub use schemas::{register, register_nnpops};
