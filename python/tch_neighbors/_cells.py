@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ._arguments import ArrayLike
+from ._arguments import ArrayLike, as_positions, beside
 from ._calls import CELL_LIST, search
 from ._declared import cells_layout, shared_arguments
 from ._guarded import Guarded, Results
@@ -64,16 +64,18 @@ class CellList(CellOutputs, Guarded):
 
 
 def cell_list(
-    positions: Tensor,
+    positions: ArrayLike,
     cutoff: float,
     *,
     cell: ArrayLike = None,
     pbc: ArrayLike = None,
-    batch: Tensor | None = None,
+    batch: ArrayLike = None,
 ) -> CellList:
     """Bins the atoms. It cannot overflow, never waits, and can be captured.
 
     Faults in the data come from the first access. The arguments are `neighbor_pairs`' own.
     """
+    positions = as_positions("positions", positions)
+    batch = beside(positions, "batch", batch)
     results = search(CELL_LIST, positions, cutoff, False, *shared_arguments(cell, pbc, batch))
     return CellList(results, cutoff, False, "", cells_layout())

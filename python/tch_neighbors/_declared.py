@@ -48,7 +48,7 @@ DEFAULTS = Options(
 def shared_arguments(
     cell: ArrayLike = None,
     pbc: ArrayLike = None,
-    batch: Tensor | None = None,
+    batch: ArrayLike = None,
     full: bool = False,
     shifts: bool = False,
     index_dtype: torch.dtype = torch.int64,
@@ -56,26 +56,26 @@ def shared_arguments(
     min_cutoff: float = 0.0,
     self_pairs: bool = False,
     max_neighbors: int | None = None,
-    types: Tensor | None = None,
+    types: ArrayLike = None,
     type_cutoffs: ArrayLike = None,
-    centers: Tensor | None = None,
+    centers: ArrayLike = None,
     repeatable: bool = True,
     tie_tolerance: float | None = None,
     symmetrize: str | None = None,
     exclusions: ArrayLike = None,
     exclusion_shifts: ArrayLike = None,
-    groups: Tensor | None = None,
-    active: Tensor | None = None,
-    radii: Tensor | None = None,
+    groups: ArrayLike = None,
+    active: ArrayLike = None,
+    radii: ArrayLike = None,
 ) -> tuple[object, ...]:
     """Leaves trailing defaults off, since the dispatcher takes time to convert each argument."""
-    if cell is not None and not isinstance(cell, Tensor):
+    if cell is not None:
         cell = as_cell(cell)
-    if type_cutoffs is not None and not isinstance(type_cutoffs, Tensor):
+    if type_cutoffs is not None:
         type_cutoffs = as_type_cutoffs(type_cutoffs)
-    if exclusions is not None and not isinstance(exclusions, Tensor):
+    if exclusions is not None:
         exclusions = as_exclusions(exclusions)
-    if exclusion_shifts is not None and not isinstance(exclusion_shifts, Tensor):
+    if exclusion_shifts is not None:
         exclusion_shifts = as_exclusion_shifts(exclusion_shifts)
     pbc, pbc_mask = (None, -1) if pbc is None else as_axes(pbc)
     values = (

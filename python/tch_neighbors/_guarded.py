@@ -4,14 +4,12 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
+from ._arguments import LARGEST_CUTOFF
 from ._calls import ask
 from ._status import NeighborStatus
 from ._tracing import is_recording
 
 R = TypeVar("R", bound="Results")
-
-# What an infinite cutoff stands for.
-LARGEST_CUTOFF = 1e15
 
 
 class Results:

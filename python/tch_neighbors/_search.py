@@ -4,7 +4,7 @@
 import torch
 from torch import Tensor
 
-from ._arguments import ArrayLike, as_type_cutoffs
+from ._arguments import ArrayLike, as_positions, as_type_cutoffs, beside
 from ._calls import (
     EXACT_CROSS,
     EXACT_MATRIX,
@@ -28,12 +28,12 @@ from ._result import NeighborPairs
 
 
 def neighbor_pairs(
-    positions: Tensor,
+    positions: ArrayLike,
     cutoff: float,
     *,
     cell: ArrayLike = None,
     pbc: ArrayLike = None,
-    batch: Tensor | None = None,
+    batch: ArrayLike = None,
     capacity: int | None = None,
     full: bool = False,
     shifts: bool = False,
@@ -42,24 +42,24 @@ def neighbor_pairs(
     min_cutoff: float = 0.0,
     self_pairs: bool = False,
     max_neighbors: int | None = None,
-    types: Tensor | None = None,
+    types: ArrayLike = None,
     type_cutoffs: ArrayLike = None,
-    centers: Tensor | None = None,
+    centers: ArrayLike = None,
     repeatable: bool = True,
     tie_tolerance: float | None = None,
     symmetrize: str | None = None,
     exclusions: ArrayLike = None,
     exclusion_shifts: ArrayLike = None,
-    groups: Tensor | None = None,
-    active: Tensor | None = None,
-    radii: Tensor | None = None,
+    groups: ArrayLike = None,
+    active: ArrayLike = None,
+    radii: ArrayLike = None,
 ) -> NeighborPairs:
     """Finds every pair `(i, j, S)` whose `delta = r[j] - r[i] + S @ cell` is below the cutoff.
 
     Deltas and distances are differentiable, any number of times, in the positions and the cell.
 
     Args:
-        positions: `[atoms, 3]`, anywhere in space.
+        positions: `[atoms, 3]`, anywhere in space. This and every tensor below may be an array.
         cutoff: Pairs at exactly this distance are left out. With `max_neighbors` it may be `inf`.
         capacity: Gives the outputs this many slots, pairs first and harmless padding after them.
             The call then never waits for the GPU, and faults come from the first access.
@@ -105,6 +105,20 @@ def neighbor_pairs(
             radii may be anything.
         radii: `[atoms]`: a pair must also have `distance < radii[i] + radii[j]`.
     """
+    if not isinstance(positions, Tensor):
+        positions = as_positions("positions", positions)
+    if batch is not None and not isinstance(batch, Tensor):
+        batch = beside(positions, "batch", batch)
+    if types is not None and not isinstance(types, Tensor):
+        types = beside(positions, "types", types)
+    if centers is not None and not isinstance(centers, Tensor):
+        centers = beside(positions, "centers", centers)
+    if groups is not None and not isinstance(groups, Tensor):
+        groups = beside(positions, "groups", groups)
+    if active is not None and not isinstance(active, Tensor):
+        active = beside(positions, "active", active)
+    if radii is not None and not isinstance(radii, Tensor):
+        radii = beside(positions, "radii", radii)
     type_cutoffs = as_type_cutoffs(type_cutoffs)
     shared = shared_arguments(
         cell,
@@ -142,14 +156,14 @@ def neighbor_pairs(
 
 
 def cross_pairs(
-    queries: Tensor,
-    points: Tensor,
+    queries: ArrayLike,
+    points: ArrayLike,
     cutoff: float,
     *,
-    query_batch: Tensor | None = None,
+    query_batch: ArrayLike = None,
     cell: ArrayLike = None,
     pbc: ArrayLike = None,
-    batch: Tensor | None = None,
+    batch: ArrayLike = None,
     capacity: int | None = None,
     shifts: bool = False,
     index_dtype: torch.dtype = torch.int64,
@@ -164,6 +178,14 @@ def cross_pairs(
     system, as `batch` gives each point's, and the other keywords are `neighbor_pairs`' own.
     Gradients reach both sets and the cell.
     """
+    if not isinstance(points, Tensor):
+        points = as_positions("points", points)
+    if batch is not None and not isinstance(batch, Tensor):
+        batch = beside(points, "batch", batch)
+    if not isinstance(queries, Tensor):
+        queries = as_positions("queries", queries)
+    if query_batch is not None and not isinstance(query_batch, Tensor):
+        query_batch = beside(queries, "query_batch", query_batch)
     shared = shared_arguments(
         cell,
         pbc,
@@ -198,34 +220,48 @@ def cross_pairs(
 
 
 def neighbor_matrix(
-    positions: Tensor,
+    positions: ArrayLike,
     cutoff: float,
     *,
     cell: ArrayLike = None,
     pbc: ArrayLike = None,
-    batch: Tensor | None = None,
+    batch: ArrayLike = None,
     width: int | None = None,
     shifts: bool = False,
     index_dtype: torch.dtype = torch.int64,
     min_cutoff: float = 0.0,
     self_pairs: bool = False,
     max_neighbors: int | None = None,
-    types: Tensor | None = None,
+    types: ArrayLike = None,
     type_cutoffs: ArrayLike = None,
-    centers: Tensor | None = None,
+    centers: ArrayLike = None,
     tie_tolerance: float | None = None,
     symmetrize: str | None = None,
     exclusions: ArrayLike = None,
     exclusion_shifts: ArrayLike = None,
-    groups: Tensor | None = None,
-    active: Tensor | None = None,
-    radii: Tensor | None = None,
+    groups: ArrayLike = None,
+    active: ArrayLike = None,
+    radii: ArrayLike = None,
 ) -> NeighborMatrix:
     """The full, sorted list as `[atoms, K]` tensors. The other keywords are `neighbor_pairs`' own.
 
     With a `width`, `K` is that, the call never waits and can be captured, and an atom with more
     neighbours is `TooManyNeighbors`. Without one the call waits, and finds the least `K`.
     """
+    if not isinstance(positions, Tensor):
+        positions = as_positions("positions", positions)
+    if batch is not None and not isinstance(batch, Tensor):
+        batch = beside(positions, "batch", batch)
+    if types is not None and not isinstance(types, Tensor):
+        types = beside(positions, "types", types)
+    if centers is not None and not isinstance(centers, Tensor):
+        centers = beside(positions, "centers", centers)
+    if groups is not None and not isinstance(groups, Tensor):
+        groups = beside(positions, "groups", groups)
+    if active is not None and not isinstance(active, Tensor):
+        active = beside(positions, "active", active)
+    if radii is not None and not isinstance(radii, Tensor):
+        radii = beside(positions, "radii", radii)
     shared = shared_arguments(
         cell,
         pbc,
@@ -270,24 +306,38 @@ class RepeatedSearch:
 
     def __call__(
         self,
-        positions: Tensor,
+        positions: ArrayLike,
         *,
         cell: ArrayLike = None,
         pbc: ArrayLike = None,
-        batch: Tensor | None = None,
-        types: Tensor | None = None,
+        batch: ArrayLike = None,
+        types: ArrayLike = None,
         type_cutoffs: ArrayLike = None,
-        centers: Tensor | None = None,
+        centers: ArrayLike = None,
         exclusions: ArrayLike = None,
         exclusion_shifts: ArrayLike = None,
-        groups: Tensor | None = None,
-        active: Tensor | None = None,
-        radii: Tensor | None = None,
+        groups: ArrayLike = None,
+        active: ArrayLike = None,
+        radii: ArrayLike = None,
     ) -> NeighborPairs:
         """Searches, into fresh padded tensors. Raises an earlier call's unread error.
 
         A table that the list already has may be given again, to stand in during this call.
         """
+        if not isinstance(positions, Tensor):
+            positions = as_positions("positions", positions)
+        if batch is not None and not isinstance(batch, Tensor):
+            batch = beside(positions, "batch", batch)
+        if types is not None and not isinstance(types, Tensor):
+            types = beside(positions, "types", types)
+        if centers is not None and not isinstance(centers, Tensor):
+            centers = beside(positions, "centers", centers)
+        if groups is not None and not isinstance(groups, Tensor):
+            groups = beside(positions, "groups", groups)
+        if active is not None and not isinstance(active, Tensor):
+            active = beside(positions, "active", active)
+        if radii is not None and not isinstance(radii, Tensor):
+            radii = beside(positions, "radii", radii)
         type_cutoffs = self._type_cutoffs if type_cutoffs is None else type_cutoffs
         exclusions = self._exclusions if exclusions is None else exclusions
         exclusion_shifts = self._exclusion_shifts if exclusion_shifts is None else exclusion_shifts

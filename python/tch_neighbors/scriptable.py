@@ -15,8 +15,10 @@ from ._arguments import (
     as_exclusion_shifts,
     as_exclusions,
     as_type_cutoffs,
+    cell_vectors,
     number,
     optional_count,
+    pbc_flags,
 )
 from ._declared import matrix_layout, obstacle_to_reverse, pairs_layout, table_for_reverse
 from ._reverse import reverse_slots
@@ -124,6 +126,7 @@ def neighbor_pairs(
     With a capacity and `check=False` it never waits, and the model should return the status.
     `reverse` asks for the slot of each pair's mirror image.
     """
+    cell, pbc = cell_vectors(cell), pbc_flags(pbc)
     shared = (
         cell,
         pbc,
@@ -182,6 +185,7 @@ def cross_pairs(
     tie_tolerance: float | None = None,
 ) -> Tensors:
     """`tch_neighbors.cross_pairs`, except that the call itself checks the status."""
+    cell, pbc = cell_vectors(cell), pbc_flags(pbc)
     shared = (
         cell,
         pbc,
@@ -251,6 +255,7 @@ def neighbor_matrix(
     radii: Tensor | None = None,
 ) -> MatrixTensors:
     """`tch_neighbors.neighbor_matrix`, except that the call itself checks the status."""
+    cell, pbc = cell_vectors(cell), pbc_flags(pbc)
     shared = (
         cell,
         pbc,
@@ -301,6 +306,7 @@ def cell_list(
     check: bool = True,
 ) -> CellTensors:
     """`tch_neighbors.cell_list`, except that the call itself checks the status."""
+    cell, pbc = cell_vectors(cell), pbc_flags(pbc)
     results = torch.ops.tch_neighbors.cell_list(positions, cutoff, check, cell, pbc, batch)
     return CellTensors(
         results[0],
@@ -320,7 +326,9 @@ def pair_vectors(
     batch: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`tch_neighbors.pair_vectors`."""
-    deltas, distances = torch.ops.tch_neighbors.pair_vectors(positions, pairs, shifts, cell, batch)
+    deltas, distances = torch.ops.tch_neighbors.pair_vectors(
+        positions, pairs, shifts, cell_vectors(cell), batch
+    )
     return deltas, distances
 
 
@@ -463,6 +471,7 @@ class NeighborList(NeighborSearch):
         type_cutoffs = self.type_cutoffs
         exclusions = self.exclusions
         exclusion_shifts = self.exclusion_shifts
+        cell, pbc = cell_vectors(cell), pbc_flags(pbc)
         shared = (
             cell,
             pbc,

@@ -90,7 +90,7 @@ def test_no_pair_crosses_systems(device):
         ({"cutoff": "5"}, TypeError, "cutoff.*str"),
         ({"capacity": -1}, ValueError, "capacity: .*got -1"),
         ({"capacity": 2.5}, TypeError, "capacity.*float"),
-        ({"cell": [1, 2, 3]}, ValueError, r"cell: .*got \[3\]"),
+        ({"cell": [1, 2]}, ValueError, r"cell: .*got \[2\]"),
         ({"cell": [[1, 2, 3], [1]]}, ValueError, "cell: "),
         ({"cell": torch.eye(3, device="meta")}, ValueError, "cell: .*meta"),
         ({"batch": torch.zeros(4, device="meta").long()}, ValueError, "batch: .*meta"),
