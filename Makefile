@@ -3,6 +3,7 @@
 #   make run [EXAMPLE=name] [ARGS=...]   run an example
 #   make test [TORCH_VERSION=2.15.0]     install the Python package, and run all tests
 #   make test-packaging                  build and test what users get: crate, wheel, git URL
+#   make test-frameworks                 test the adapters on the real frameworks; or bench-frameworks
 #   make wheel                           build the Python package into target/wheels/
 #   make bench [ARGS=...]                run the benchmark
 #   make compare [ARGS=...]              time the Python package beside other libraries
@@ -141,6 +142,8 @@ pack: $(TORCH) wheel $(if $(CONSUMERS),consumers)
 		--dest target/peers $(PEER_PACKAGES)
 	$(WITH_TORCH) $(PYTHON) scripts/pack.py $(if $(CONSUMERS),--consumers) \
 		$(if $(filter no,$(EXAMPLES)),--no-examples) $(DATA)
+
+include scripts/frameworks.mk
 
 check-libtorch:
 	@test -d "$(TORCH_DIR)/lib" || { \

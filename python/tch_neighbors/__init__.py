@@ -3,7 +3,7 @@
 from . import _fakes as _fakes
 from . import _unread as _unread
 from . import _vmap as _vmap
-from . import distributed, nnpops, scriptable
+from . import distributed, integrations, nnpops, scriptable
 from ._cells import CellList, CellOutputs, cell_list
 from ._errors import (
     CudaUnavailable,
@@ -62,6 +62,7 @@ __all__ = [
     "cell_list",
     "cross_pairs",
     "distributed",
+    "integrations",
     "library_path",
     "neighbor_matrix",
     "neighbor_pairs",

@@ -1,0 +1,1 @@
+"""Times each adapter beside its framework's own list: `make bench-frameworks`."""
