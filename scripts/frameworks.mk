@@ -28,6 +28,8 @@ site_packages = $$($(1)/bin/python -c 'import sysconfig; print(sysconfig.get_pat
 
 .PHONY: test-frameworks bench-frameworks install-frameworks
 
+# Optimising the second build would take minutes, and the tests' structures are tiny.
+test-frameworks: SECOND_PROFILE := CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off
 test-frameworks: install-frameworks
 	$(FIRST)/bin/python -m pytest $(call framework_tests,$(FIRST_FRAMEWORKS)) $(ARGS)
 	$(SECOND)/bin/python -m pytest $(call framework_tests,$(SECOND_FRAMEWORKS)) $(ARGS)
@@ -37,7 +39,7 @@ bench-frameworks: install-frameworks
 	$(SECOND)/bin/python -m benches.frameworks $(SECOND_FRAMEWORKS)
 
 install-frameworks: install $(FIRST_STAMP) $(SECOND_STAMP)
-	NVCC=none $(SECOND)/bin/python -m pip install --no-deps --no-cache-dir --force-reinstall .
+	NVCC=none $(SECOND_PROFILE) $(SECOND)/bin/python -m pip install --no-deps --force-reinstall .
 
 $(UV_STAMP): | $(VENV)/bin/pip
 	$(PIP) install $(UV_PACKAGES)

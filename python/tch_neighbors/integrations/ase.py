@@ -69,18 +69,19 @@ def primitive_neighbor_list(
         cell=cell,
         pbc=pbc,
         full=True,
-        shifts=True,
+        shifts="S" in quantities,
         sorted=True,
         self_pairs=bool(self_interaction),
         **selection,
     )
     i, j = found.pairs.numpy()
     columns = {"i": i, "j": j}
-    for letter, name in (("d", "distances"), ("D", "deltas"), ("S", "shifts")):
-        if letter in quantities:
-            columns[letter] = getattr(found, name).numpy()
-    if "S" in columns:
-        columns["S"] = columns["S"].astype(int)
+    if "d" in quantities:
+        columns["d"] = found.distances.numpy()
+    if "D" in quantities:
+        columns["D"] = found.deltas.numpy()
+    if (shifts := found.shifts) is not None:
+        columns["S"] = shifts.numpy().astype(int)
     if self_interaction and selection:
         kept = (i != j) | _pairs_with_itself(**selection)[i]
         columns = {letter: column[kept] for letter, column in columns.items()}

@@ -1,5 +1,7 @@
 """The recipe in the docs, against MACE's own list, matscipy."""
 
+import functools
+
 import mace.data.neighborhood
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from mace.data import AtomicData, config_from_atoms
 from mace.tools import AtomicNumberTable, torch_geometric, torch_tools
 from scenes import CUTOFF, assert_same, each_frame, mixed_batch, properties, run_docs, slab
 
-from tch_neighbors.integrations import ase, torchsim
+from tch_neighbors.integrations import torchsim
 
 NUMBERS = [1, 6, 8]
 
@@ -50,11 +52,15 @@ def after_and_before(tmp_path):
     """Runs some work with the recipe, and without it."""
     original = mace.data.neighborhood.neighbour_list
 
-    def run(work):
+    def run(work, **options):
         before = work()
         run_docs("MACE", tmp_path)
-        assert mace.data.neighborhood.neighbour_list is ase.primitive_neighbor_list
-        return work(), before
+        recipe = mace.data.neighborhood.neighbour_list
+        mace.data.neighborhood.neighbour_list = functools.partial(recipe, **options)
+        with torch.autograd.profiler.profile() as profile:
+            after = work()
+        assert "tch_neighbors::neighbor_pairs" in {event.name for event in profile.function_events}
+        return after, before
 
     yield run
     mace.data.neighborhood.neighbour_list = original
@@ -65,14 +71,15 @@ def test_the_calculator_gives_the_same(model, atoms, after_and_before):
     def work():
         return properties(MACECalculator(models=model, default_dtype="float64"), atoms)
 
-    assert_same(*after_and_before(work), [atoms])
+    assert_same(*after_and_before(work, few=0), [atoms])
 
 
-def test_a_training_batch_gives_the_same(model, after_and_before):
+@pytest.mark.parametrize("options", [{"few": 0}, {}], ids=["always", "as written"])
+def test_a_training_batch_gives_the_same(model, after_and_before, options):
     """MACE makes up a cell for a molecule, and a third vector for a slab that has none."""
     flat = slab()
     flat.cell[2] = 0
-    frames = [*mixed_batch(), flat]
+    frames = [*mixed_batch(), flat, slab().repeat((3, 2, 1))]
 
     def work():
         table = AtomicNumberTable(NUMBERS)
@@ -83,7 +90,7 @@ def test_a_training_batch_gives_the_same(model, after_and_before):
             name: out[name] for name in ("energy", "forces", "stress")
         }
 
-    assert_same(*after_and_before(work), frames)
+    assert_same(*after_and_before(work, **options), frames)
 
 
 def test_in_torch_sim(model):

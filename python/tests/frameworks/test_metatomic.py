@@ -139,7 +139,9 @@ def test_one_search_serves_all_systems():
     with torch.autograd.profiler.profile() as profile:
         add_neighbor_lists(systems, NeighborListOptions(CUTOFF, True, True))
         add_neighbor_lists([], NeighborListOptions(CUTOFF, True, True))
-    assert [event.name for event in profile.function_events].count("tch_neighbors::neighbor_pairs") == 1
+    assert [event.name for event in profile.function_events].count(
+        "tch_neighbors::neighbor_pairs"
+    ) == 1
 
 
 def test_the_docs(tmp_path):
