@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
+from ._arguments import LARGEST_CUTOFF
 from ._calls import ask
 from ._status import NeighborStatus
 from ._tracing import is_recording
@@ -12,8 +13,6 @@ R = TypeVar("R", bound="Results")
 
 # A place in the status tensor.
 COUNT_WORD = 3
-# What an infinite cutoff stands for.
-LARGEST_CUTOFF = 1e15
 
 
 class Results:
