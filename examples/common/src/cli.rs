@@ -7,6 +7,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
+/// Reads the command line. From here on a closed output, as after `head`, ends the program quietly.
+pub fn start<Arguments: clap::Parser>() -> Arguments {
+    sigpipe::reset();
+    Arguments::parse()
+}
+
 /// Prints a failure with its causes, on one line and without a backtrace.
 pub fn exit_code<T>(outcome: Result<T>) -> ExitCode {
     match outcome {

@@ -103,6 +103,9 @@ fn xyz_spellings_change_nothing() {
         ("\"4 0 0 1 5 0 0 2 6\"", "{4 0 0 1 5 0 0 2 6}"),
         ("-1.5", "-0.15D+01,"),
         ("energy", r#"note="a \"b\" energy=7" free_energy=3 relaxed name= energy"#),
+        ("energy", r#""binding energy"=7 'free energy' = 8 {my pbc}=F zero\ energy=9 energy"#),
+        ("energy", "\"energy\""),
+        ("\"T T T\"", "T"),
         ("0.3\n", "0.3 17\n"),
         (" 0.3\n", " 0.3 # fixed\n"),
     ] {
@@ -126,8 +129,15 @@ fn xyz_without_a_lattice_is_not_periodic() {
         positions: vec![[1.0, 2.0, 3.0]],
         ..Structure::default()
     };
-    let comments: [&[u8]; 4] =
-        [b"", b"Bob's low energy lattice, \xc5", b"pbc='F F F'", b"Lattice='0 0 0 0 0 0 0 0 0'"];
+    let comments: [&[u8]; _] = [
+        b"",
+        b"pbc=F",
+        b"\"binding energy\"=-0.5",
+        b"a unit cell (primitive)",
+        b"Bob's low energy lattice, \xc5",
+        b"pbc='F F F'",
+        b"Lattice='0 0 0 0 0 0 0 0 0'",
+    ];
     for comment in comments {
         assert_eq!(read_one("a.xyz", [b"1\n", comment, b"\nOW 1 2 3 0.4\n"].concat()), expected);
     }
@@ -139,6 +149,55 @@ fn xyz_frames_keep_their_own_settings() {
     let frames = read("a.xyz", format!("{XYZ}\n{slab}\u{feff}1\n\nH 0 0 0\n")).unwrap();
     let pbc: Vec<_> = frames.iter().map(|frame| frame.pbc).collect();
     assert_eq!(pbc, [[true; 3], [true, true, false], [false; 3]]);
+}
+
+#[test]
+fn xyz_dialects_give_their_cell() {
+    let cube = [[10.0, 0.0, 0.0], [0.0, 10.0, 0.0], [0.0, 0.0, 10.0]];
+    let slab = [cube[0], cube[1], [0.0; 3]];
+    let (two, third) = ("VEC1 10 0 0\nVEC2 0 10 0\n", "VEC3 0 0 10\n");
+    let ipi = "# CELL(abcABC): 10 10 10 90 90 90";
+    for (comment, after, cell, pbc) in [
+        ("", &*format!("{two}{third}"), cube, [true; 3]),
+        ("a slab", two, slab, [true, true, false]),
+        ("pbc='T F F'", two, slab, [true, false, false]),
+        ("Lattice='10 0 0 0 10 0 0 0 10' pbc=F", "", cube, [false; 3]),
+        (ipi, "", cube, [true; 3]),
+        (&format!("{ipi} Step: 3 x_centroid{{angstrom}} cell{{angstrom}}"), "", cube, [true; 3]),
+    ] {
+        let frames = read("a.xyz", format!("1\n{comment}\nH 0 0 0\n{after}").repeat(2)).unwrap();
+        let got: Vec<_> = frames.iter().map(|frame| (frame.cell, frame.pbc)).collect();
+        assert_eq!(got, [(Some(cell), pbc); 2], "{comment} {after}");
+    }
+}
+
+#[test]
+fn xyz_extra_columns_may_hold_anything() {
+    for text in [
+        "2\nProperties=species:S:1:tag:S:1:pos:R:3\nH #a 0.5 0 0\nH b 9.5 0 0 # remark\n",
+        "2\n\nH 0.5 0 0 fixed 1\nH 9.5 0 0\n",
+    ] {
+        assert_eq!(read_one("a.xyz", text).positions, [[0.5, 0.0, 0.0], [9.5, 0.0, 0.0]]);
+    }
+}
+
+#[test]
+fn xyz_dialects_that_are_not_read_are_named() {
+    let tinker = "1 O 0.5 0 0 36 2\n2 H 9.5 0 0 37 1\n";
+    let ipi = |comment| format!("1\n# {comment}\nH 0 0 0\n");
+    for (text, line, reason) in [
+        (format!("2 water\n{tinker}"), 2, "Tinker"),
+        (format!("2\n{tinker}"), 2, "Tinker"),
+        (format!("2\n10 10 10 90 90 90\n{tinker}"), 3, "Tinker"),
+        (ipi("CELL(H): 10 0 0 0 10 0 0 0 10"), 2, "only as CELL(abcABC)"),
+        (ipi("CELL(abcABC): 10 10 10"), 2, "three angles"),
+        (ipi("CELL(abcABC): 9 9 9 90 90 90 positions{angstrom} cell{atomic_unit}"), 2, "one unit"),
+        ("1\n\nH 0 0 0\nVEC2 0 1 0\n".into(), 4, "expected VEC1"),
+        ("2\n\nH 0 0 0\nVEC1 1 0 0\n".into(), 1, "ends after 1"),
+        (format!("{XYZ}VEC1 1 0 0\n"), 2, "contradicts the VEC lines"),
+    ] {
+        assert_refused("a.xyz", &text, line, reason);
+    }
 }
 
 #[test]
@@ -178,6 +237,11 @@ fn pdb_spellings_change_nothing() {
         ("ATOM      1", "ATOM  A0000"),
         ("ATOM      1", "ATOM  *****"),
         ("           O", "      1ABC 123"),
+        ("CRYST1", "CRYST1  "),
+        ("CRYST1  ", "CRYST1"),
+        (CELL, "CRYST1 30 40 50 90 90 90\n"),
+        ("   40.000   50.000", "40.00000050.000000"),
+        ("REMARK", "MODEL        1"),
         ("END\n", "TER\nCONECT    1    2\n"),
     ] {
         assert_eq!(read_one("a.pdb", edit(&pdb(), from, to)), read_one("a.pdb", pdb()), "{to:?}");
@@ -216,12 +280,51 @@ fn pdb_models_use_the_latest_cell() {
         (format!("{CELL}{plain}{OTHER_CELL}{plain}"), [30.0, 10.0]),
         (format!("{CELL}{}{plain}", model(OTHER_CELL)), [10.0, 10.0]),
         (format!("{CELL}{ATOMS}END\n{ATOMS}END\n"), [30.0, 30.0]),
+        (format!("{plain}{plain}{CELL}END\n"), [30.0, 30.0]),
+        (format!("{plain}{CELL}{plain}{OTHER_CELL}"), [30.0, 10.0]),
+        (format!("{CELL}MODEL 1\n{ATOMS}{OTHER_CELL}MODEL 2\n{ATOMS}"), [30.0, 10.0]),
+        (format!("MODEL 1\n{ATOMS}{CELL}MODEL 2\n{ATOMS}{OTHER_CELL}"), [30.0, 10.0]),
     ] {
         let frames = read("a.pdb", &text).unwrap();
         let got: Vec<_> =
             frames.iter().map(|frame| (frame.positions.len(), frame.cell.unwrap()[0][0])).collect();
         assert_eq!(got, box_lengths.map(|length| (2, length)), "{text}");
     }
+}
+
+/// The sample with `SCALE` records after its `CRYST1`, from line 3.
+fn pdb_with_scale(rows: [[f64; 3]; 3]) -> String {
+    let record = |(n, [x, y, z]): (i32, [f64; 3])| {
+        format!("SCALE{n}    {x:10.6}{y:10.6}{z:10.6}        0.00000\n")
+    };
+    edit(&pdb(), CELL, &format!("{CELL}{}", String::from_iter((1..).zip(rows).map(record))))
+}
+
+#[test]
+fn pdb_scale_turns_the_cell_and_keeps_its_lengths() {
+    let usual = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
+    let turned = [[0.6, 0.8, 0.0], [0.0, 0.0, 1.0], [0.8, -0.6, 0.0]];
+    let mirrored = [usual[1], usual[0], usual[2]];
+    let times = |axes: [[f64; 3]; 3], factors: [f64; 3]| {
+        [0, 1, 2].map(|row| axes[row].map(|x| x * factors[row]))
+    };
+    let lengths = [30.0, 40.0, 50.0];
+    for axes in [usual, turned, mirrored] {
+        let cell = read_one("a.pdb", pdb_with_scale(times(axes, lengths.map(f64::recip)))).cell;
+        let (got, expected) = (cell.unwrap(), times(axes, lengths));
+        let mut pairs = got.as_flattened().iter().zip(expected.as_flattened());
+        assert!(pairs.all(|(got, expected)| (got - expected).abs() < 1e-3), "{got:?}");
+        assert!((got[0].iter().map(|x| x * x).sum::<f64>() - 900.0).abs() < 1e-9);
+    }
+    for placeholder in [usual, [[0.0; 3]; 3]] {
+        assert_eq!(read_one("a.pdb", pdb_with_scale(placeholder)), read_one("a.pdb", pdb()));
+    }
+    for wrong in [turned, [usual[1]; 3]] {
+        assert_refused("a.pdb", &pdb_with_scale(wrong), 3, "another cell than CRYST1");
+    }
+    let without = |name| edit(&pdb_with_scale(usual), name, "REMARK");
+    assert_refused("a.pdb", &without("SCALE2"), 5, "expected SCALE2");
+    assert_refused("a.pdb", &without("SCALE3"), 4, "and SCALE3");
 }
 
 #[test]
@@ -259,6 +362,12 @@ fn pdb_elements_come_from_their_column_or_else_the_name() {
         ("ATOM", "SOD", "SOD", "", "Na"),
         ("ATOM", " CL1", "LIG", "", "Cl"),
         ("ATOM", " MW", "SOL", "", "X"),
+        ("ATOM", " DB2", "SER", "D", "H"),
+        ("ATOM", " DB2", "SER", "", "H"),
+        ("ATOM", "DG11", "VAL", "", "H"),
+        ("ATOM", " DCA", "ALA", "", "X"),
+        ("HETATM", " D1", "DOD", "", "H"),
+        ("HETATM", "DY", "DY", "", "Dy"),
         ("HETATM", "SE", "MSE", "", "Se"),
         ("HETATM", " NA", "HEM", "", "N"),
         ("HETATM", "HG11", "LIG", "", "H"),
@@ -280,7 +389,7 @@ fn broken_pdb_names_the_line() {
         (" 40.000", "-40.000", 2, "no cell has"),
         (" 90.00", "120.00", 2, "no cell has"),
         ("REMARK\n", OTHER_CELL, 2, "contradicts the one on line 1"),
-        ("END\n", "MODEL        2\n", 5, "expected ENDMDL"),
+        ("END\n", &format!("MODEL        2\n{}", ATOMS.lines().next().unwrap()), 5, "1 of 2 atoms"),
         ("END\n", "END\nMODEL        2\n", 6, "cut short"),
         ("END\n", &format!("END\n{CELL}"), 6, "no atoms follow"),
     ] {
@@ -306,7 +415,11 @@ fn unusable_files_are_named() {
 fn damaged_files_give_consistent_structures_or_an_error() {
     const INSERTS: [&str; 12] = ["", "", "\n", "\t", " ", "\"", "\\", "=", ":", "[", "9", "Å"];
     let mut random = fastrand::Rng::with_seed(1);
-    for (name, sample) in [("a.xyz", XYZ.to_owned()), ("a.pdb", pdb())] {
+    for (name, sample) in [
+        ("a.xyz", XYZ.to_owned()),
+        ("a.xyz", "1\nCELL(abcABC): 1 1 1 90 90 90 'a b'=1\nH 0 0 0\nVEC1 1 0 0\n".into()),
+        ("a.pdb", pdb_with_scale([[0.0, 1.0 / 30.0, 0.0], [0.025, 0.0, 0.0], [0.0, 0.0, 0.02]])),
+    ] {
         for _ in 0..2000 {
             let mut bytes = sample.clone().into_bytes();
             for _ in 0..random.usize(1..4) {

@@ -31,6 +31,11 @@ pub fn from_atomic_number(number: usize) -> Option<&'static str> {
     SYMBOLS.get(number).copied()
 }
 
+/// The element in a PDB atom's own column, where hydrogen's isotopes have letters of their own.
+pub fn from_pdb_symbol(symbol: &str) -> Option<&'static str> {
+    from_symbol(if matches!(symbol, "D" | "d" | "T" | "t") { "H" } else { symbol })
+}
+
 /// Infers the element of a PDB atom that states none, from its untrimmed four-column name.
 ///
 /// The format tells calcium (`CA  `) from an alpha carbon (` CA `) by alignment, but simulation
@@ -42,6 +47,13 @@ pub fn from_pdb_name(name: &str, residue: &str, is_hetero: bool) -> &'static str
         if let Some(ion) = charmm_ion.map(|(_, symbol)| symbol).or_else(|| from_symbol(&letters)) {
             return ion;
         }
+    }
+    // Deuterium is named as hydrogen is, by a Greek letter or as water's. DCA is a Drude particle.
+    if matches!(
+        letters.as_bytes(),
+        [b'D'] | [b'D', b'A' | b'B' | b'G' | b'D' | b'E' | b'Z' | b'H' | b'W']
+    ) {
+        return "H";
     }
     // A name that fills all four columns, such as HG11, has no alignment to go by.
     let aligned_as_two_letters = is_hetero && name.starts_with(&letters) && name.ends_with(' ');

@@ -2,16 +2,22 @@
 //!
 //! The readers accept files as editors and simulation programs save them, and refuse what is broken
 //! or ambiguous with the file and the line.
+//!
+//! No crate fits: chemfiles needs CMake, pdbtbx has one cell for all models, and extxyz leaves the
+//! cell to its caller.
 
 mod element;
 mod error;
+mod lattice;
+mod lines;
 mod pdb;
-mod text;
+mod pdb_frames;
+mod pdb_record;
 mod xyz;
 mod xyz_comment;
+mod xyz_dialects;
 mod xyz_properties;
 
-use std::fs;
 use std::path::Path;
 
 pub use error::ReadError;
@@ -42,8 +48,11 @@ pub fn read(path: &Path) -> Result<Vec<Structure>, ReadError> {
         Some("xyz" | "extxyz") => xyz::parse,
         _ => return Err(ReadError::UnknownFormat { path: path.into() }),
     };
-    let bytes = fs::read(path).map_err(|cause| ReadError::Io { path: path.into(), cause })?;
-    let structures = parse(&text::decode(&bytes)).map_err(|error| error.in_file(path))?;
+    // A replaced byte is harmless in a remark, and still fails in a number.
+    let text =
+        crate::text::read(path).map_err(|cause| ReadError::Io { path: path.into(), cause })?;
+    let structures =
+        parse(&lines::unify_endings(&text.contents)).map_err(|error| error.in_file(path))?;
     if structures.iter().all(|structure| structure.positions.is_empty()) {
         return Err(ReadError::NoAtoms { path: path.into() });
     }

@@ -1,12 +1,13 @@
 //! The second line of an XYZ frame: free text, `key=value` pairs, or both.
 
-use super::text;
+use super::lattice::Cell;
 use super::xyz_properties::Properties;
+use super::{lines, xyz_dialects};
 
 /// What the comment line says about its frame.
 pub struct Comment {
-    pub cell: Option<[[f64; 3]; 3]>,
-    pub pbc: [bool; 3],
+    pub cell: Option<Cell>,
+    pub pbc: Option<[bool; 3]>,
     pub energy: Option<f64>,
     pub properties: Properties,
 }
@@ -14,13 +15,12 @@ pub struct Comment {
 impl Comment {
     pub fn parse(line: &str) -> Result<Self, String> {
         let pairs = key_value_pairs(line)?;
-        let cell = value_of(&pairs, "Lattice", parse_lattice)?.flatten();
-        // As in ASE, a lattice is periodic unless the file says otherwise.
-        let pbc = value_of(&pairs, "pbc", parse_pbc)?.unwrap_or([cell.is_some(); 3]);
-        if cell.is_none() && pbc.contains(&true) {
-            return Err("pbc is periodic but there is no Lattice; add one or remove pbc".into());
-        }
-        let energy = value_of(&pairs, "energy", |value| text::number(value.trim(), "energy"))?;
+        let cell = match value_of(&pairs, "Lattice", parse_lattice)? {
+            Some(cell) => cell,
+            None => xyz_dialects::ipi_cell(line)?,
+        };
+        let pbc = value_of(&pairs, "pbc", parse_pbc)?;
+        let energy = value_of(&pairs, "energy", |value| lines::number(value.trim(), "energy"))?;
         let properties = value_of(&pairs, "Properties", Properties::parse)?.unwrap_or_default();
         Ok(Self { cell, pbc, energy, properties })
     }
@@ -41,27 +41,30 @@ fn value_of<T>(
 }
 
 /// A lattice of zeros is how some programs write "no cell".
-fn parse_lattice(value: &str) -> Result<Option<[[f64; 3]; 3]>, String> {
+fn parse_lattice(value: &str) -> Result<Option<Cell>, String> {
     let numbers: Vec<f64> =
-        list_items(value).map(|item| text::number(item, "Lattice")).collect::<Result<_, _>>()?;
+        list_items(value).map(|item| lines::number(item, "Lattice")).collect::<Result<_, _>>()?;
     match numbers.as_chunks() {
         (&[a, b, c], []) => Ok(Some([a, b, c]).filter(|cell| *cell != [[0.0; 3]; 3])),
         _ => Err(format!("expected 9 numbers in quotes for Lattice, got {}", numbers.len())),
     }
 }
 
+/// One flag stands for all three axes.
 fn parse_pbc(value: &str) -> Result<[bool; 3], String> {
-    list_items(value)
-        .map(|item| match item.to_ascii_lowercase().as_str() {
-            "t" | "true" | "1" => Some(true),
-            "f" | "false" | "0" => Some(false),
-            _ => None,
-        })
-        .collect::<Option<Vec<bool>>>()
-        .and_then(|flags| flags.try_into().ok())
-        .ok_or_else(|| {
-            format!("expected three of T or F in quotes for pbc, got {}", text::quote(value))
-        })
+    match list_items(value).map(flag).collect::<Option<Vec<bool>>>().as_deref() {
+        Some(&[all]) => Ok([all; 3]),
+        Some(&[a, b, c]) => Ok([a, b, c]),
+        _ => Err(format!("expected one or three of T or F for pbc, got {}", lines::quote(value))),
+    }
+}
+
+fn flag(word: &str) -> Option<bool> {
+    match word.to_ascii_lowercase().as_str() {
+        "t" | "true" | "1" => Some(true),
+        "f" | "false" | "0" => Some(false),
+        _ => None,
+    }
 }
 
 /// The items of `1 2 3`, `1, 2, 3` or `[1, 2], [3, 4]`.
@@ -78,14 +81,34 @@ fn key_value_pairs(line: &str) -> Result<Vec<(&str, &str)>, String> {
     let mut pairs = Vec::new();
     let mut rest = line;
     while let Some((before, after)) = rest.split_once('=') {
-        let key = before.trim_end().rsplit(is_separator).next().unwrap_or_default();
-        let key = key.trim_matches(['"', '\'', '#']);
+        let key = last_key(before);
         let value;
         (value, rest) = split_value(after)
-            .ok_or_else(|| format!("the value of {} is never closed", text::quote(key)))?;
+            .ok_or_else(|| format!("the value of {} is never closed", lines::quote(key)))?;
+        // The first flag alone would pass for all three.
+        let is_one_flag = key.eq_ignore_ascii_case("pbc") && flag(value).is_some();
+        if is_one_flag && list_items(rest).next().and_then(flag).is_some() {
+            return Err("expected quotes around the three of T or F for pbc".into());
+        }
         pairs.push((key, value));
     }
     Ok(pairs)
+}
+
+/// The key that `text` ends with. Quotes, brackets and backslashes keep its words together.
+fn last_key(text: &str) -> &str {
+    let text = text.trim_end();
+    for (open, close) in [('"', '"'), ('\'', '\''), ('{', '}'), ('[', ']')] {
+        if let Some((before, key)) =
+            text.strip_suffix(close).and_then(|text| text.rsplit_once(open))
+            && before.chars().next_back().is_none_or(|last| is_separator(last) || last == '#')
+        {
+            return key;
+        }
+    }
+    let separator = text.rmatch_indices(is_separator).find(|&(at, _)| !text[..at].ends_with('\\'));
+    text[separator.map_or(0, |(at, separator)| at + separator.len())..]
+        .trim_matches(['"', '\'', '#'])
 }
 
 /// Splits the text after `=` into the value, without quotes or brackets, and what follows it.

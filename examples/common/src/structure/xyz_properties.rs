@@ -1,6 +1,6 @@
 //! The columns of an XYZ atom line, as `Properties=name:type:width:...` declares them.
 
-use super::{element, text};
+use super::{element, lines};
 
 /// Where each quantity starts in an atom line.
 pub struct Properties {
@@ -8,6 +8,8 @@ pub struct Properties {
     position: usize,
     force: Option<usize>,
     width: usize,
+    /// Whether the comment line names the columns.
+    pub is_declared: bool,
 }
 
 enum Species {
@@ -24,7 +26,7 @@ pub struct Atom {
 /// Plain XYZ: a symbol and a position.
 impl Default for Properties {
     fn default() -> Self {
-        Self { species: Species::Symbol(0), position: 1, force: None, width: 4 }
+        Self { species: Species::Symbol(0), position: 1, force: None, width: 4, is_declared: false }
     }
 }
 
@@ -32,7 +34,7 @@ impl Properties {
     pub fn parse(declaration: &str) -> Result<Self, String> {
         let parts: Vec<&str> = declaration.split(':').map(str::trim).collect();
         let (entries, []) = parts.as_chunks() else {
-            let got = text::quote(declaration);
+            let got = lines::quote(declaration);
             return Err(format!("expected name:type:width triples for Properties, got {got}"));
         };
 
@@ -65,7 +67,21 @@ impl Properties {
             (None, None) => return Err("Properties has neither species nor Z".into()),
         };
         let (_, position) = position.ok_or("Properties has no pos")?;
-        Ok(Self { species, position, force: force.map(|(_, column)| column), width: next_column })
+        Ok(Self {
+            species,
+            position,
+            force: force.map(|(_, column)| column),
+            width: next_column,
+            is_declared: true,
+        })
+    }
+
+    /// The words of an atom line. A `#` starts a remark only after the declared columns.
+    pub fn words<'a>(&self, line: &'a str) -> Vec<&'a str> {
+        let words = line.split_whitespace().enumerate();
+        let words =
+            words.take_while(|(column, word)| *column < self.width || !word.starts_with('#'));
+        words.map(|(_, word)| word).collect()
     }
 
     /// Columns after the declared ones are ignored.
@@ -78,7 +94,7 @@ impl Properties {
             ));
         }
         let vector = |column: usize, what| -> Result<[f64; 3], String> {
-            let component = |axis: usize| text::number(words[column + axis], what);
+            let component = |axis: usize| lines::number(words[column + axis], what);
             Ok([component(0)?, component(1)?, component(2)?])
         };
         Ok(Atom {
@@ -100,7 +116,7 @@ impl Species {
                 let word = words[column];
                 let symbol = word.parse().ok().and_then(element::from_atomic_number);
                 symbol
-                    .ok_or_else(|| format!("expected an atomic number, got {}", text::quote(word)))
+                    .ok_or_else(|| format!("expected an atomic number, got {}", lines::quote(word)))
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Turns bytes into numbered lines, and words into numbers.
+//! Turns text into numbered lines, and words into numbers.
 
 use super::error::LineError;
 
@@ -17,24 +17,12 @@ impl Line<'_> {
     }
 }
 
-/// Decodes UTF-8 or marked UTF-16, and makes every line ending `\n`.
-///
-/// Invalid bytes are replaced: they are harmless in a remark and still fail in a number.
-pub fn decode(bytes: &[u8]) -> String {
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
+/// Makes every line ending `\n`.
+pub fn unify_endings(text: &str) -> String {
     text.replace('\r', if text.contains('\n') { "" } else { "\n" })
 }
 
-fn decode_utf16(bytes: &[u8], code_unit: fn([u8; 2]) -> u16) -> String {
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(code_unit).collect();
-    String::from_utf16_lossy(&units)
-}
-
-pub fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
+pub fn numbered(text: &str) -> impl Iterator<Item = Line<'_>> {
     // Concatenated files carry a byte-order mark at each seam, not only on the first line.
     (1..)
         .zip(text.lines())
