@@ -63,7 +63,7 @@ struct Measurement {
 }
 
 fn main() -> ExitCode {
-    cli::exit_code(run(&Arguments::parse()))
+    cli::exit_code(run(&cli::start()))
 }
 
 fn run(arguments: &Arguments) -> Result<(Runner, Measurement)> {

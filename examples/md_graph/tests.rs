@@ -4,6 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 use clap::Parser;
+use examples_common::manual;
 use tch::{Kind, Tensor};
 use tch_neighbors::{DeviceChoice, choose_device};
 use tempfile::tempdir;
@@ -85,4 +86,15 @@ fn force_is_the_slope_of_the_energy_and_both_end_at_zero() {
 fn too_long_a_step_is_explained() {
     let error = run("--cells 3 --phase-steps 200 --steps 200 --time-step 0.2").err().unwrap();
     assert!(error.to_string().contains("--time-step"), "{error}");
+}
+
+#[test]
+fn the_commands_in_the_manual_run() {
+    tch::set_num_threads(1);
+    let folder = tempdir().unwrap();
+    let out = folder.path().to_str().unwrap();
+    let overrides = ["--out", out, "--phase-steps", "40", "--steps", "5", "--block", "5"];
+    for arguments in manual::commands("md_graph", &overrides, folder.path()) {
+        assert!(crate::run(&arguments).unwrap().1.drift < 0.01);
+    }
 }

@@ -27,10 +27,11 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    cli::exit_code(run(&Arguments::parse()))
+    cli::exit_code(run(&cli::start()))
 }
 
-fn run(arguments: &Arguments) -> anyhow::Result<()> {
+/// Returns the number of pairs.
+fn run(arguments: &Arguments) -> anyhow::Result<i64> {
     let device = arguments.device.choose()?;
     let frames = match &arguments.file {
         Some(file) => structure::read(file)?,
@@ -64,7 +65,7 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
         Cuda::synchronize(index as i64);
     }
     println!("time: {:.1?} for a checked call, averaged over {calls}", start.elapsed() / calls);
-    Ok(())
+    Ok(pairs)
 }
 
 /// `repeats` unit cells of the diamond structure along each axis.
@@ -86,4 +87,15 @@ fn silicon(repeats: usize) -> Structure {
         energy: None,
         forces: None,
     }
+}
+
+#[test]
+fn the_commands_in_the_manual_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let across_a_face = "2\nLattice='20 0 0 0 20 0 0 0 20'\nH 0.5 0 0\nH 19.5 0 0\n";
+    std::fs::write(folder.path().join("data.xyz"), across_a_face).unwrap();
+    let commands = examples_common::manual::commands("neighbors", &[], folder.path());
+    let pairs = Vec::from_iter(commands.iter().map(|arguments| run(arguments).unwrap()));
+    // Silicon has shells of 4, 12 and 12 atoms within 5 Å.
+    assert_eq!(pairs, [8000 * 28 / 2, 1]);
 }

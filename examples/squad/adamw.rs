@@ -1,12 +1,21 @@
 //! AdamW. tch has one, but hides its moments, and a checkpoint needs them.
 
-use tch::{Tensor, nn};
+use std::collections::HashMap;
 
-const BETAS: [f64; 2] = [0.9, 0.99];
+use tch::Tensor;
+
 const EPSILON: f64 = 1e-8;
-const WEIGHT_DECAY: f64 = 0.05;
+
+#[derive(Clone, Copy)]
+pub struct Recipe {
+    pub betas: [f64; 2],
+    pub weight_decay: f64,
+    /// Longer gradients are scaled down to this norm.
+    pub max_norm: Option<f64>,
+}
 
 pub struct AdamW {
+    recipe: Recipe,
     /// Sorted by name.
     parameters: Vec<Parameter>,
 }
@@ -19,16 +28,16 @@ struct Parameter {
 }
 
 impl AdamW {
-    pub fn new(variables: &nn::VarStore) -> Self {
+    pub fn new(weights: HashMap<String, Tensor>, recipe: Recipe) -> Self {
         let parameter = |(name, value): (String, Tensor)| Parameter {
             name,
             mean: value.zeros_like(),
             mean_square: value.zeros_like(),
             value,
         };
-        let mut parameters: Vec<_> = variables.variables().into_iter().map(parameter).collect();
+        let mut parameters: Vec<_> = weights.into_iter().map(parameter).collect();
         parameters.sort_by(|a, b| a.name.cmp(&b.name));
-        Self { parameters }
+        Self { recipe, parameters }
     }
 
     /// Changes nothing, so the gradients of a failed batch can simply be dropped.
@@ -40,15 +49,18 @@ impl AdamW {
     /// `step` counts from 0.
     pub fn apply(&mut self, gradients: &[Tensor], learning_rate: f64, step: usize) {
         let _no_grad = tch::no_grad_guard();
-        let unbiased = BETAS.map(|beta| 1.0 - beta.powf(step as f64 + 1.0));
+        let Recipe { betas, weight_decay, max_norm } = self.recipe;
+        let clipped = max_norm.map(|max_norm| clip(gradients, max_norm));
+        let gradients = clipped.as_deref().unwrap_or(gradients);
+        let unbiased = betas.map(|beta| 1.0 - beta.powf(step as f64 + 1.0));
         for (parameter, gradient) in self.parameters.iter_mut().zip(gradients) {
             let Parameter { value, mean, mean_square, .. } = parameter;
-            let _ = mean.lerp_(gradient, 1.0 - BETAS[0]);
-            let _ = mean_square.lerp_(&gradient.square(), 1.0 - BETAS[1]);
+            let _ = mean.lerp_(gradient, 1.0 - betas[0]);
+            let _ = mean_square.lerp_(&gradient.square(), 1.0 - betas[1]);
             let spread = (&*mean_square / unbiased[1]).sqrt() + EPSILON;
             // Biases, norms and the heads' offsets should not shrink towards zero.
             if value.dim() > 1 {
-                *value *= 1.0 - learning_rate * WEIGHT_DECAY;
+                *value *= 1.0 - learning_rate * weight_decay;
             }
             *value -= &*mean / spread * (learning_rate / unbiased[0]);
         }
@@ -62,4 +74,10 @@ impl AdamW {
         });
         entries.collect()
     }
+}
+
+fn clip(gradients: &[Tensor], max_norm: f64) -> Vec<Tensor> {
+    let norms: Vec<_> = gradients.iter().map(Tensor::norm).collect();
+    let excess = (Tensor::stack(&norms, 0).norm() / max_norm).clamp_min(1.0);
+    gradients.iter().map(|gradient| gradient / &excess).collect()
 }

@@ -6,11 +6,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tch::{Kind, Tensor};
 
-use crate::example::Corpus;
-use crate::train::{Settings, Trainer};
+use crate::reader::Reader;
+use crate::train::Trainer;
 
 /// Raise it when the header or a tensor changes meaning, and keep reading the earlier versions.
 const VERSION: u64 = 1;
@@ -20,52 +20,72 @@ const HEADER: &str = "header";
 #[derive(Serialize, Deserialize)]
 struct Header {
     version: u64,
-    settings: Settings,
+    /// By the name of the flag.
+    settings: Map<String, Value>,
     /// One for each finished epoch.
     losses: Vec<f64>,
     slots_per_token: usize,
-    training_questions: usize,
-    vocabulary: Vec<String>,
+    #[serde(flatten)]
+    data: Fingerprint,
 }
 
-pub fn save(path: &Path, trainer: &Trainer, corpus: &Corpus) -> Result<()> {
+/// Tells one set of training data from another.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub training_questions: usize,
+    /// Of the model trained from scratch.
+    pub vocabulary: Vec<String>,
+    /// Of the tokens that a pretrained model is given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<u32>,
+}
+
+pub fn save(path: &Path, trainer: &Trainer<impl Reader>, data: &Fingerprint) -> Result<()> {
     let header = Header {
         version: VERSION,
-        settings: trainer.settings,
+        settings: settings(trainer)?,
         losses: trainer.losses.clone(),
         slots_per_token: trainer.slots_per_token,
-        training_questions: corpus.training.len(),
-        vocabulary: corpus.vocabulary.clone(),
+        data: data.clone(),
     };
     let mut tensors = trainer.optimizer.state();
     tensors.push((HEADER.into(), Tensor::from_slice(&serde_json::to_vec(&header)?)));
-    // Renaming is atomic, so a run that is killed here leaves the previous checkpoint whole.
+    write_tensors(path, &tensors)
+}
+
+/// Renaming is atomic, so a run that is killed here leaves the previous file whole.
+pub fn write_tensors(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
     let partial = path.with_extension("partial");
     let context = || format!("cannot write {}", path.display());
-    Tensor::write_safetensors(&tensors, &partial).with_context(context)?;
+    Tensor::write_safetensors(tensors, &partial).with_context(context)?;
     fs::rename(&partial, path).with_context(context)
 }
 
 /// Refuses a checkpoint of other data or settings, which would not continue the same run.
-pub fn load(path: &Path, trainer: &mut Trainer, corpus: &Corpus) -> Result<()> {
-    restore(path, trainer, corpus).with_context(|| path.display().to_string())
+pub fn load(path: &Path, trainer: &mut Trainer<impl Reader>, data: &Fingerprint) -> Result<()> {
+    restore(path, trainer, data).with_context(|| path.display().to_string())
 }
 
-fn restore(path: &Path, trainer: &mut Trainer, corpus: &Corpus) -> Result<()> {
+fn settings(trainer: &Trainer<impl Reader>) -> Result<Map<String, Value>> {
+    let mut settings: Map<_, _> = serde_json::from_value(json!(trainer.settings))?;
+    settings.extend(trainer.model.settings().into_iter().map(|(name, value)| (name.into(), value)));
+    Ok(settings)
+}
+
+fn restore(path: &Path, trainer: &mut Trainer<impl Reader>, data: &Fingerprint) -> Result<()> {
     fs::metadata(path)?;
     let saved = Tensor::read_safetensors(path).map_err(|_| anyhow!("not a whole checkpoint"))?;
     let saved = HashMap::<_, _>::from_iter(saved);
     let header = read_header(&saved)?;
-    ensure!(
-        header.vocabulary == corpus.vocabulary
-            && header.training_questions == corpus.training.len(),
-        "it was trained on other data; give the same --data"
-    );
-    let (saved_settings, given) = (json!(header.settings), json!(trainer.settings));
-    for (name, value) in saved_settings.as_object().into_iter().flatten() {
-        let flag = name.replace('_', "-");
-        ensure!(*value == given[name], "it was trained with --{flag} {value}, not {}", given[name]);
+    let was_pretrained = header.data.checksum.is_some();
+    let with = if was_pretrained { "with" } else { "without" };
+    ensure!(was_pretrained == data.checksum.is_some(), "it was trained {with} --pretrained");
+    for (name, given) in settings(trainer)? {
+        let (flag, value) = (name.replace('_', "-"), header.settings.get(&name));
+        let value = value.with_context(|| format!("the header has no {name}"))?;
+        ensure!(*value == given, "it was trained with --{flag} {value}, not {given}");
     }
+    ensure!(header.data == *data, "it was trained on other data; give the same files");
 
     for (name, mut tensor) in trainer.optimizer.state() {
         let source = saved.get(&name).with_context(|| format!("the tensor {name} is missing"))?;

@@ -1,10 +1,10 @@
 //! Reads SQuAD v1.1 and v2.0 JSON, and refuses what is broken with the file and the place.
 
-use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use examples_common::text::{self, Text};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
@@ -27,9 +27,12 @@ pub struct Paragraph {
     pub qas: Vec<Question>,
 }
 
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(expecting = "a question, an object with \"question\" and \"answers\"")]
 pub struct Question {
+    /// Where the file gives none, the question's place in it.
+    #[serde(default, deserialize_with = "any_text")]
+    pub id: String,
     pub question: String,
     /// Empty if the question is unanswerable.
     #[serde(default)]
@@ -47,6 +50,12 @@ pub struct Answer {
     pub answer_start: usize,
 }
 
+impl Question {
+    pub fn answer_texts(&self) -> Vec<String> {
+        self.answers.iter().map(|answer| answer.text.clone()).collect()
+    }
+}
+
 impl Answer {
     /// The answer's bytes in `context`, if it is where it claims to be.
     pub fn bytes_in(&self, context: &str) -> Option<Range<usize>> {
@@ -55,43 +64,37 @@ impl Answer {
     }
 }
 
+pub fn questions(articles: &[Article]) -> impl Iterator<Item = &Question> {
+    articles.iter().flat_map(|article| &article.paragraphs).flat_map(|paragraph| &paragraph.qas)
+}
+
 /// Every answer of the result is in its paragraph, and no paragraph with questions is blank.
 pub fn read(path: &Path) -> Result<Vec<Article>> {
-    let articles = fs::read(path).map_err(Into::into).and_then(|bytes| parse(&bytes));
+    let articles = text::read(path).map_err(Into::into).and_then(parse);
     articles.with_context(|| path.display().to_string())
 }
 
-fn parse(bytes: &[u8]) -> Result<Vec<Article>> {
-    let mut json: Value = serde_json::from_str(&decode(bytes)?).context("not valid JSON")?;
+fn parse(Text { contents, has_replacements }: Text) -> Result<Vec<Article>> {
+    // A replaced byte would silently change a word.
+    if has_replacements {
+        let valid = contents.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER));
+        bail!("line {} is not valid text; save the file as UTF-8", valid.count() + 1);
+    }
+    let mut json: Value = serde_json::from_str(&contents).context("not valid JSON")?;
     normalise_keys(&mut json, "")?;
-    let File { data } = serde_path_to_error::deserialize(json)?;
-    for (a, article) in data.iter().enumerate() {
-        for (p, Paragraph { context, qas }) in article.paragraphs.iter().enumerate() {
-            for (q, question) in qas.iter().enumerate() {
-                validate(question, context)
-                    .with_context(|| format!("data[{a}].paragraphs[{p}].qas[{q}]"))?;
+    let File { mut data } = serde_path_to_error::deserialize(json)?;
+    for (a, article) in data.iter_mut().enumerate() {
+        for (p, Paragraph { context, qas }) in article.paragraphs.iter_mut().enumerate() {
+            for (q, question) in qas.iter_mut().enumerate() {
+                let place = || format!("data[{a}].paragraphs[{p}].qas[{q}]");
+                validate(question, context).with_context(place)?;
+                if question.id.is_empty() {
+                    question.id = place();
+                }
             }
         }
     }
     Ok(data)
-}
-
-/// Strict, since a replaced byte would silently change a word.
-fn decode(bytes: &[u8]) -> Result<String> {
-    let utf16 = |bytes: &[u8], code_unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(code_unit).collect();
-        String::from_utf16(&units).context("not valid UTF-16; save the file as UTF-8")
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
-            str::from_utf8(rest).map(String::from).map_err(|error| {
-                let line = rest[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-                anyhow!("line {line} is not valid UTF-8; save the file as UTF-8")
-            })
-        }
-    }
 }
 
 /// Puts keys in lower case, and drops those set to null, which exporters write for "absent".
@@ -126,6 +129,12 @@ fn whole_number<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> 
     let number = number.filter(|number| *number >= 0.0 && number.fract() == 0.0);
     let refusal = || de::Error::custom(format!("expected a whole number from 0, got {value}"));
     number.map(|number| number as usize).ok_or_else(refusal)
+}
+
+/// Also takes a number.
+fn any_text<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    let value = Value::deserialize(input)?;
+    Ok(value.as_str().map_or_else(|| value.to_string(), String::from))
 }
 
 fn validate(question: &Question, context: &str) -> Result<()> {

@@ -24,15 +24,16 @@ const RELATIONS: [(&str, [&str; 2], &[&str]); 4] = [
 
 pub fn articles(seed: u64) -> Vec<Article> {
     let mut rng = Rng::with_seed(seed);
-    let article = |_| Article {
-        paragraphs: (0..PARAGRAPHS_PER_ARTICLE).map(|_| paragraph(&mut rng)).collect(),
+    let article = |a| {
+        let paragraph = |p| paragraph(&format!("{a}-{p}"), &mut rng);
+        Article { paragraphs: (0..PARAGRAPHS_PER_ARTICLE).map(paragraph).collect() }
     };
     (0..ARTICLES).map(article).collect()
 }
 
 /// States four facts, and asks about two of them and about one that it leaves out. All concern the
 /// same few people, so no single word gives an answer away.
-fn paragraph(rng: &mut Rng) -> Paragraph {
+fn paragraph(name: &str, rng: &mut Rng) -> Paragraph {
     let people = rng.choose_multiple(PEOPLE, 3);
     let mut facts: Vec<_> =
         people.iter().flat_map(|&person| RELATIONS.map(|relation| (person, relation))).collect();
@@ -47,8 +48,8 @@ fn paragraph(rng: &mut Rng) -> Paragraph {
             answers.push(Answer { text: text.into(), answer_start: context.chars().count() });
             context += &format!("{text}. ");
         }
-        let question = format!("{before} {person} {after}?");
-        qas.push(Question { question, is_impossible: answers.is_empty(), answers });
+        let (id, question) = (format!("{name}-{index}"), format!("{before} {person} {after}?"));
+        qas.push(Question { id, question, is_impossible: answers.is_empty(), answers });
     }
     for stated in [4, 3] {
         qas.remove(rng.usize(..stated));

@@ -46,7 +46,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    cli::exit_code(run(&Arguments::parse()))
+    cli::exit_code(run(&cli::start()))
 }
 
 /// Returns how the trained model does on the test frames.

@@ -3,6 +3,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::Parser;
+use examples_common::manual;
 use tch::{Device, Tensor, nn};
 use tch_neighbors::{Options, neighbor_pairs};
 use tempfile::tempdir;
@@ -128,5 +129,17 @@ fn unusable_frames_are_refused_with_the_place() {
     ] {
         let message = format!("{:#}", run_on(&format!("{WATER}{contents}")).unwrap_err());
         assert!(message.contains("given.xyz") && message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn the_commands_in_the_manual_run() {
+    tch::set_num_threads(1);
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("data.xyz"), WATER.repeat(5)).unwrap();
+    let overrides = ["--out", folder.path().to_str().unwrap(), "--epochs", "1"];
+    for arguments in manual::commands("train_potential", &overrides, folder.path()) {
+        crate::run(&arguments).unwrap();
+        fs::remove_file(folder.path().join("potential_parity.svg")).unwrap();
     }
 }

@@ -1,28 +1,49 @@
 mod checkpoints;
+mod excerpts;
+mod manual;
 mod reading;
+mod real_models;
 mod scoring;
+mod tiny_model;
 mod training;
+mod tuning;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use clap::Parser;
 
-use crate::{Arguments, Outcome};
+use crate::Arguments;
+use crate::dataset::Article;
+use crate::scratch::example::Corpus;
+use crate::scratch::{self, Outcome};
+use crate::split::Split;
 
 const SMALL: &str = include_str!("small.json");
 
-/// Runs the example with `folder` as its output folder. `{}` in `flags` stands for that folder.
-fn run(folder: &Path, flags: &str) -> Result<Vec<Outcome>> {
-    // All threads share torch's generator, which draws the first weights.
+/// All threads share torch's generator, which draws the first weights and the dropout.
+fn own_generator() -> MutexGuard<'static, ()> {
     static GENERATOR: Mutex<()> = Mutex::new(());
-    let _generator = GENERATOR.lock().unwrap_or_else(PoisonError::into_inner);
     tch::set_num_threads(1);
-    let words = "squad --device cpu --out {}".split(' ').chain(flags.split(' '));
-    let words = words.map(|word| word.replace("{}", folder.to_str().unwrap()));
-    crate::run(&Arguments::try_parse_from(words)?)
+    GENERATOR.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// With `folder` as the output folder. In `flags`, `{}` stands for that folder and `_` for a space.
+fn arguments(folder: &Path, flags: &str) -> Result<Arguments> {
+    let words = "squad --device cpu --out {}".split(' ').chain(flags.split_whitespace());
+    let words = words.map(|word| word.replace('_', " ").replace("{}", folder.to_str().unwrap()));
+    Ok(Arguments::try_parse_from(words)?)
+}
+
+fn run(folder: &Path, flags: &str) -> Result<Vec<Outcome>> {
+    let (_generator, arguments) = (own_generator(), arguments(folder, flags)?);
+    scratch::run(&arguments.job, &arguments.scratch)
+}
+
+fn corpus(articles: Vec<Article>) -> Corpus {
+    Corpus::new(&Split::new(articles, &[]).unwrap())
 }
 
 fn run_one(folder: &Path, flags: &str) -> Result<Outcome> {

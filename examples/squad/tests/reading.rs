@@ -3,10 +3,11 @@
 use anyhow::Result;
 use tempfile::tempdir;
 
-use super::{SMALL, assert_refused, run, write};
+use super::{SMALL, assert_refused, corpus, run, write};
 use crate::dataset::{self, Article};
-use crate::example::{Corpus, Example, UNKNOWN};
 use crate::generate;
+use crate::scratch::example::{Example, UNKNOWN};
+use crate::split::Split;
 
 fn read(contents: impl AsRef<[u8]>) -> Result<Vec<Article>> {
     dataset::read(&write(tempdir()?.path(), "given.json", contents))
@@ -18,7 +19,7 @@ fn marked_answer(example: &Example) -> Option<&str> {
 
 #[test]
 fn spans_follow_code_points() {
-    let corpus = Corpus::new(&read(SMALL).unwrap());
+    let corpus = corpus(read(SMALL).unwrap());
     let answers: Vec<_> = corpus.training.iter().map(marked_answer).collect();
     assert_eq!(answers, [Some("São Paulo"), Some("東京"), Some("café noir"), None]);
     assert_eq!(corpus.training[0].span, Some([3, 4]));
@@ -33,20 +34,20 @@ fn spans_cover_whole_tokens_and_no_spaces() {
             r#""São Paulo", "answer_start": 11"#,
             &format!(r#""{text}", "answer_start": {start}"#),
         );
-        assert_eq!(marked_answer(&Corpus::new(&read(json).unwrap()).training[0]), Some(expected));
+        assert_eq!(marked_answer(&corpus(read(json).unwrap()).training[0]), Some(expected));
     }
 }
 
 #[test]
 fn generated_answers_are_where_they_claim() {
-    for example in Corpus::new(&generate::articles(3)).training {
+    for example in corpus(generate::articles(3)).training {
         assert_eq!(marked_answer(&example), example.answers.first().map(String::as_str));
     }
 }
 
 #[test]
 fn held_out_words_stay_out_of_the_vocabulary() {
-    let corpus = Corpus::new(&read(SMALL).unwrap());
+    let corpus = corpus(read(SMALL).unwrap());
     let known = corpus.held_out[0].passage.word_ids.iter().map(|&id| id != UNKNOWN);
     assert_eq!(Vec::from_iter(known), [true, true, false, true]);
 }
@@ -104,4 +105,36 @@ fn a_file_without_questions_is_refused() {
     write(folder.path(), "empty.json", r#"{"data": []}"#);
     assert_refused(run(folder.path(), "--data {}/empty.json"), &["empty.json", "got 0 and 0"]);
     assert_refused(run(folder.path(), "--data {}/absent.json"), &["absent.json"]);
+}
+
+#[test]
+fn a_question_without_an_id_is_named_by_its_place() {
+    let articles = read(SMALL.replace(r#""id": "2","#, "")).unwrap();
+    let ids = Vec::from_iter(dataset::questions(&articles).map(|question| &question.id));
+    assert_eq!(ids, ["1", "data[0].paragraphs[0].qas[1]", "3", "4", "5"]);
+}
+
+#[test]
+fn articles_are_held_out_by_their_numbers() {
+    let held_out = |numbers: &[usize]| {
+        let articles = generate::articles(0).into_iter().take(7).collect();
+        let Split { training, held_out } = Split::new(articles, numbers)?;
+        assert_eq!(training.len() + held_out.len(), 7);
+        // A generated id starts with its article's index.
+        anyhow::Ok(String::from_iter(held_out.iter().map(|it| &it.paragraphs[0].qas[0].id[..1])))
+    };
+    assert_eq!(held_out(&[]).unwrap(), "16");
+    assert_eq!(held_out(&[7, 1, 5]).unwrap(), "046");
+    assert_refused(held_out(&[8]), &["--hold-out", "1 to 7, got 8"]);
+}
+
+#[test]
+fn separate_files_are_not_split() {
+    let folder = tempdir().unwrap();
+    write(folder.path(), "a.json", SMALL);
+    write(folder.path(), "empty.json", r#"{"data": []}"#);
+    let outcome = &run(folder.path(), "--train {}/a.json --dev {}/a.json --epochs 1").unwrap()[0];
+    assert_eq!(outcome.training, outcome.held_out);
+    assert_refused(run(folder.path(), "--train {}/a.json"), &["--train and --dev"]);
+    assert_refused(run(folder.path(), "--train {}/a.json --dev {}/empty.json"), &["no questions"]);
 }

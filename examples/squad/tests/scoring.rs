@@ -1,7 +1,7 @@
 //! Exact match, F1 and the choice of a span.
 
-use crate::evaluate::best_span;
 use crate::metrics::Score;
+use crate::scratch::evaluate::answer;
 
 #[test]
 fn scores_are_those_of_squad() {
@@ -31,10 +31,10 @@ fn scores_are_those_of_squad() {
 
 #[test]
 fn the_best_span_never_ends_before_it_starts() {
-    assert_eq!(best_span(&[[0.0, 0.0], [1.0, 5.0], [6.0, 0.0], [0.0, 1.0]]), Some([1, 2]));
+    assert_eq!(answer(&[[0.0, 0.0], [1.0, 5.0], [6.0, 0.0], [0.0, 1.0]]), Some([1, 2]));
 }
 
 #[test]
 fn no_answer_wins_over_weak_spans_and_padding() {
-    assert_eq!(best_span(&[[0.0, 0.0], [1.0, -2.0], [f32::NEG_INFINITY; 2]]), None);
+    assert_eq!(answer(&[[0.0, 0.0], [1.0, -2.0], [f32::NEG_INFINITY; 2]]), None);
 }

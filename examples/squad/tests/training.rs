@@ -4,8 +4,7 @@ use std::fs;
 
 use tempfile::tempdir;
 
-use super::{largest_difference, run, run_one};
-use crate::example::Corpus;
+use super::{corpus, largest_difference, run, run_one};
 use crate::generate;
 
 #[test]
@@ -24,7 +23,7 @@ fn neighbour_attention_learns_what_single_tokens_cannot() {
 #[test]
 fn overflows_leave_no_trace_in_the_weights() {
     let folder = tempdir().unwrap();
-    let corpus = Corpus::new(&generate::articles(0));
+    let corpus = corpus(generate::articles(0));
     let train_with = |slots| {
         let flags = "--epochs 2 --stop-after 1 --head-width 2 --batch-size 32 --slots-per-token";
         let mut outcome = run_one(folder.path(), &format!("{flags} {slots}")).unwrap();

@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use tch::{Device, Kind, Tensor};
 
-use crate::example::{Example, FEATURES, UNKNOWN};
+use super::example::{Example, FEATURES, UNKNOWN};
+use crate::reader;
 
 /// The share of paragraph words hidden in training, so that the model learns to meet unknown ones.
 const WORD_DROPOUT: f32 = 0.1;
@@ -23,9 +24,9 @@ pub struct Batch {
     /// `[B, Q, 1]`: weights that average over a question, and are zero at padding.
     pub question_weights: Tensor,
     /// `[B, 2]`: one more than the answer's first and last place, or 0 for no answer.
-    pub targets: Tensor,
+    targets: Tensor,
     /// The tokens of the longest paragraph.
-    pub longest: i64,
+    longest: i64,
 }
 
 impl Batch {
@@ -65,10 +66,6 @@ impl Batch {
         }
     }
 
-    pub fn tokens(&self) -> usize {
-        self.words.numel()
-    }
-
     /// Lays `[T, 2]` logits out as `[B, 1 + longest, 2]`. Place 0 stands for no answer and has the
     /// logit 0, so it wins when no token is convincing.
     pub fn by_example(&self, logits: &Tensor) -> Tensor {
@@ -76,5 +73,15 @@ impl Batch {
         Tensor::full(shape, f64::NEG_INFINITY, (Kind::Float, logits.device()))
             .index_put(&[Some(&self.example), Some(&self.place)], logits, false)
             .constant_pad_nd([0, 0, 1, 0])
+    }
+}
+
+impl reader::Batch for Batch {
+    fn tokens(&self) -> usize {
+        self.words.numel()
+    }
+
+    fn targets(&self) -> &Tensor {
+        &self.targets
     }
 }

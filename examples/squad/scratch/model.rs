@@ -1,12 +1,15 @@
 //! A reader whose tokens are points in space, and attend to the tokens within a cutoff.
 
 use examples_common::layers::linear;
+use fastrand::Rng;
+use serde_json::Value;
 use tch::nn::{self, Module};
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
-use crate::batch::Batch;
-use crate::example::FEATURES;
-use crate::placement::{Neighbors, Placement, Search};
+use super::batch::Batch;
+use super::example::{Example, FEATURES};
+use super::placement::{Neighbors, Placement};
+use crate::reader::{Reader, Search};
 
 /// Where along the text each head starts out looking.
 const HEAD_OFFSETS: [f32; 6] = [-4.0, -2.0, -1.0, 1.0, 2.0, 4.0];
@@ -21,6 +24,7 @@ pub struct Model {
     placement: Option<Placement>,
     layers: Vec<Layer>,
     start_and_end: nn::Sequential,
+    head_width: usize,
 }
 
 struct Layer {
@@ -58,12 +62,42 @@ impl Model {
             placement: attends.then(|| Placement::new(&(path / "placement"), width)),
             layers: (0..LAYERS).map(layer).collect(),
             start_and_end: perceptron(&(path / "start_and_end"), width, 2),
+            head_width,
         }
     }
 
-    /// Start and end logits, laid out by [`Batch::by_example`]. With a capacity this never waits
-    /// for the GPU, and the logits are NaN if the search turns out to have failed.
-    pub fn forward(
+    /// The question, as the mean of its words, scales and shifts every token.
+    fn embed(&self, batch: &Batch) -> Tensor {
+        let question = self.words.forward(&batch.question_words) * &batch.question_weights;
+        let question = self.question.forward(&question.sum_dim_intlist(1, false, Kind::Float));
+        let scale_and_shift = question.index_select(0, &batch.example).chunk(2, 1);
+        let tokens = self.words.forward(&batch.words) + self.features.forward(&batch.features);
+        tokens * (&scale_and_shift[0] + 1.0) + &scale_and_shift[1]
+    }
+}
+
+impl Reader for Model {
+    type Example = Example;
+    type Batch = Batch;
+
+    fn name(&self) -> String {
+        if self.placement.is_some() { "neighbour attention" } else { "no neighbour attention" }
+            .into()
+    }
+
+    fn settings(&self) -> Vec<(&'static str, Value)> {
+        vec![("head_width", self.head_width.into())]
+    }
+
+    fn device(&self) -> Device {
+        self.words.ws.device()
+    }
+
+    fn batch(&self, examples: &[&Example], dropout: Option<&mut Rng>) -> Batch {
+        Batch::new(examples, dropout, self.device())
+    }
+
+    fn forward(
         &self,
         batch: &Batch,
         capacity: Option<usize>,
@@ -80,15 +114,6 @@ impl Model {
             tokens = &tokens + layer.feed_forward.forward(&tokens);
         }
         Ok((batch.by_example(&self.start_and_end.forward(&tokens)), search))
-    }
-
-    /// The question, as the mean of its words, scales and shifts every token.
-    fn embed(&self, batch: &Batch) -> Tensor {
-        let question = self.words.forward(&batch.question_words) * &batch.question_weights;
-        let question = self.question.forward(&question.sum_dim_intlist(1, false, Kind::Float));
-        let scale_and_shift = question.index_select(0, &batch.example).chunk(2, 1);
-        let tokens = self.words.forward(&batch.words) + self.features.forward(&batch.features);
-        tokens * (&scale_and_shift[0] + 1.0) + &scale_and_shift[1]
     }
 }
 

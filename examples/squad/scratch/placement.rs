@@ -2,9 +2,10 @@
 
 use tch::nn::{self, Module};
 use tch::{Kind, Tensor};
-use tch_neighbors::{NeighborStatus, Options, Result, System, neighbor_pairs};
+use tch_neighbors::{Options, Result, System, neighbor_pairs};
 
-use crate::batch::Batch;
+use super::batch::Batch;
+use crate::reader::Search;
 
 /// Neighbours in the text start one unit apart.
 const CUTOFF: f64 = 6.5;
@@ -27,12 +28,6 @@ pub struct Neighbors {
     pub ahead: Tensor,
     /// `[P, 1]`: falls smoothly to zero at the cutoff, so padding needs no mask.
     pub closeness: Tensor,
-}
-
-/// A search that nobody has checked yet.
-pub struct Search {
-    pub status: NeighborStatus,
-    pub count: Tensor,
 }
 
 impl Placement {

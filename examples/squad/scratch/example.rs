@@ -6,14 +6,13 @@ use std::rc::Rc;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::dataset::{Article, Question};
+use crate::dataset::Question;
+use crate::span::{self, Span};
+use crate::split::Split;
 
 pub const FEATURES: usize = 6;
 /// The id of a word that training never saw.
 pub const UNKNOWN: i64 = 0;
-
-/// The first and the last token of an answer.
-pub type Span = [usize; 2];
 
 /// A paragraph, shared by its questions.
 pub struct Passage {
@@ -41,13 +40,11 @@ pub struct Corpus {
 }
 
 impl Corpus {
-    /// Holds out every fifth article, counting back from the last. Splitting by question would
-    /// leak paragraphs.
-    pub fn new(articles: &[Article]) -> Self {
+    /// Takes the articles from last to first, the order in which stored runs shuffled them.
+    pub fn new(split: &Split) -> Self {
         let paragraphs = |held_out: bool| {
-            let side = articles.iter().rev().enumerate();
-            let side = side.filter(move |(index, _)| (index % 5 == 0) == held_out);
-            side.flat_map(|(_, article)| &article.paragraphs)
+            let side = if held_out { &split.held_out } else { &split.training };
+            side.iter().rev().flat_map(|article| &article.paragraphs)
         };
         let texts = paragraphs(false).flat_map(|paragraph| {
             paragraph.qas.iter().map(|qa| &qa.question).chain([&paragraph.context])
@@ -74,12 +71,6 @@ impl Passage {
     pub fn quote(&self, [first, last]: Span) -> &str {
         &self.text[self.tokens[first].start..self.tokens[last].end]
     }
-
-    /// The tokens that overlap `bytes`.
-    fn span(&self, bytes: Range<usize>) -> Span {
-        let first = self.tokens.partition_point(|token| token.end <= bytes.start);
-        [first, self.tokens.partition_point(|token| token.start < bytes.end) - 1]
-    }
 }
 
 impl Example {
@@ -89,8 +80,8 @@ impl Example {
             passage: passage.clone(),
             question_ids: ids(&question.question, vocabulary),
             features: features(passage, &question.question),
-            span: bytes.map(|bytes| passage.span(bytes)),
-            answers: question.answers.iter().map(|answer| answer.text.clone()).collect(),
+            span: bytes.and_then(|bytes| span::covering(&passage.tokens, bytes)),
+            answers: question.answer_texts(),
         }
     }
 }
