@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import liquid
+from support import ROOT, liquid, python, python_blocks
 
 import tch_neighbors as tn
 
@@ -32,3 +32,13 @@ def compile_package(device):
     path, weights = Path(_packages.name, f"{device.type}.pt2"), torch.ones(30, device=device)
     tn.aoti.save(tn.aoti.export_potential(weighted_spheres, *liquid(30, device), weights), path)
     return path
+
+
+@functools.cache
+def models_of_the_manual():
+    """A folder with the two models that docs/embedding.md saves, for its Rust and C++ to load."""
+    page = Path(_packages.name, "page.py")
+    blocks = python_blocks(ROOT / "docs/embedding.md")
+    page.write_text("\n".join([*blocks, 'tn.aoti.save(program, "potential.pt2")']))
+    python(page, cwd=page.parent)
+    return page.parent

@@ -147,8 +147,12 @@ def exported(model, example):
     return torch.export.export(model, example, dynamic_shapes=({0: atoms}, None))
 
 
+def code_blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
+
+
 def python_blocks(page):
-    return re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text())
+    return code_blocks(page, "python")
 
 
 def execute(*command, fails=False, **options):

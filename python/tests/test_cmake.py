@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from consumers import FOLDER, TORCH, compile_package, needs_consumers
+from consumers import FOLDER, TORCH, compile_package, models_of_the_manual, needs_consumers
 from support import ROOT, execute
 
 import tch_neighbors as tn
@@ -60,6 +60,11 @@ def test_a_models_error_is_typed(device, programs, kind):
     script = ROOT / "examples/torchscript_inference/model.pt"
     model = script if kind == "torchscript" else compile_package(device)
     assert execute(programs / "calls", device.type, model, env=ENVIRONMENT)[0] == "passed\n"
+
+
+def test_the_cpp_in_the_manual_runs(programs):
+    printed, _ = execute(programs / "my_program", env=ENVIRONMENT, cwd=models_of_the_manual())
+    assert printed == "passed\n"
 
 
 def test_the_libraries_stay_linked(programs):

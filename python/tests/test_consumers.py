@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from consumers import FOLDER, TORCH, compile_package, needs_consumers
+from consumers import FOLDER, TORCH, compile_package, models_of_the_manual, needs_consumers
 from support import CUTOFF, ROOT, assert_close, execute, liquid, python
 
 import tch_neighbors as tn
@@ -75,6 +75,11 @@ def test_rust_keeps_cuda_linked():
 def test_a_package_runs_and_refuses_wrong_inputs(device):
     command = [Path(FOLDER, "rust"), compile_package(device), device.type]
     assert execute(*command, env=ENVIRONMENT)[0] == "passed\n"
+
+
+def test_the_rust_in_the_manual_runs(device):
+    command = [Path(FOLDER, "rust").resolve(), "manual", device.type]
+    assert execute(*command, env=ENVIRONMENT, cwd=models_of_the_manual())[0] == "passed\n"
 
 
 def test_the_inference_example(device, tmp_path):

@@ -15,6 +15,7 @@ from nequip.data.transforms import (
 from nequip.integrations.ase import NequIPCalculator
 from nequip.model import NequIPGNNModel
 from nequip.utils.global_state import set_global_state
+from omegaconf import OmegaConf
 from scenes import (
     CUTOFF,
     SYMBOLS,
@@ -27,7 +28,7 @@ from scenes import (
     properties,
     run_docs,
 )
-from support import rows
+from support import ROOT, code_blocks, rows
 
 from tch_neighbors.integrations.nequip import register
 
@@ -127,13 +128,8 @@ def test_a_transform_works_in_a_process_that_has_not_registered():
 
 def test_a_config_file_can_name_it():
     NEIGHBORLIST_BACKEND_OPTIONS.pop("tch_neighbors", None)
-    transform = instantiate(
-        {
-            "_target_": "nequip.data.transforms.NeighborListTransform",
-            "r_max": CUTOFF,
-            "backend": {"_target_": "tch_neighbors.integrations.nequip.register"},
-        }
-    )
+    (config,) = code_blocks(ROOT / "docs/frameworks.md", "yaml")
+    transform = instantiate(OmegaConf.create(config)[0])
     assert transform.backend == "tch_neighbors"
     assert len(edges(transform(from_ase(crystal())))) > 0
 

@@ -1,6 +1,7 @@
 //! Usage: rust MODEL cpu|cuda [LIBRARY]. Prints what a TorchScript model returns, or tests a `.pt2`.
-//! With no arguments it prints the diagnosis.
+//! With no arguments it prints the diagnosis, and with `manual` for MODEL it runs the docs' Rust.
 
+mod manual;
 mod package;
 
 use std::ffi::{CString, c_char, c_int, c_void};
@@ -26,6 +27,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     tch_neighbors::register()?;
     let device = if arguments[2] == "cuda" { Device::Cuda(0) } else { Device::Cpu };
+    if arguments[1] == "manual" {
+        return manual::run(device);
+    }
     if arguments[1].ends_with(".pt2") {
         return Ok(package::test(&arguments[1], device)?);
     }
