@@ -9,7 +9,7 @@ const NVCC_13: [u32; 9] = [75, 80, 86, 89, 90, 100, 110, 120, 121];
 
 fn codes(list: &str) -> String {
     let flags = flags(list).unwrap();
-    Vec::from_iter(flags.iter().map(|flag| flag.split_once("code=").unwrap().1)).join(" ")
+    Vec::from_iter(flags.iter().map(|flag| flag.split_once(",code=").unwrap().1)).join(" ")
 }
 
 #[test]

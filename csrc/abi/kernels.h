@@ -314,6 +314,7 @@ struct Pullback {
   void *scratch;
   void *stream;
   int32_t multiprocessors;
+  bool overlap_launches;
 };
 
 /// The forward derivative, and the second backward. There is at least one slot.

@@ -112,6 +112,7 @@ pub(crate) fn pull_back(job: &Pullback, &Queue { stream, .. }: &Queue) -> Result
         scratch: null_mut(),
         stream: stream.handle,
         multiprocessors: stream.gpu.multiprocessors,
+        overlap_launches: stream.gpu.overlaps_launches()?,
     };
     // SAFETY: a stream proves that the kernels are linked, and this one only does arithmetic.
     let bytes = unsafe { kernels::tchn_pullback_scratch_bytes(&arguments) };

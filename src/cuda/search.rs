@@ -18,11 +18,11 @@ pub(crate) fn search_padded(
     size: usize,
 ) -> Result<(Outputs, PinnedFlag)> {
     let outputs = Outputs::allocate(request, size, new_frame(request)?)?;
-    let row_scratch = new_row_scratch(request, &outputs)?;
+    let long_chunks = new_long_chunks(request, &outputs)?;
     let job = Job::new(request, queue, MAX_PAIRS)?;
     // SAFETY: `target` describes tensors that were just allocated to these sizes.
     unsafe {
-        job.launch(Pass::Whole, &outputs.status, target(request, &outputs, row_scratch.as_ref()))
+        job.launch(Pass::Whole, &outputs.status, target(request, &outputs, long_chunks.as_ref()))
     }?;
     Ok((outputs, job.flag))
 }
@@ -38,10 +38,10 @@ pub(crate) fn search_exact(request: &Request, queue: &Queue) -> Result<(Outputs,
     let fill = || {
         let report = job.flag.read().ok_or(Error::NotReplayed)?;
         let outputs = Outputs::allocate(request, report.outcome_within(room)?, frame)?;
-        let row_scratch = new_row_scratch(request, &outputs)?;
+        let long_chunks = new_long_chunks(request, &outputs)?;
         // SAFETY: as in `search_padded`.
         unsafe {
-            job.launch(Pass::Fill, &outputs.status, target(request, &outputs, row_scratch.as_ref()))
+            job.launch(Pass::Fill, &outputs.status, target(request, &outputs, long_chunks.as_ref()))
         }?;
         Ok((outputs, report))
     };
@@ -85,14 +85,14 @@ pub(super) fn new_frame(request: &Request) -> Result<Frame> {
     Frame::new(request, |shape| Tensor::f_empty(shape, (Kind::Int64, request.device)))
 }
 
-pub(super) fn new_row_scratch(request: &Request, outputs: &Outputs) -> Result<Option<Tensor>> {
+pub(super) fn new_long_chunks(request: &Request, outputs: &Outputs) -> Result<Option<Tensor>> {
     // SAFETY: a stream proves that the kernels are linked, and this one only does arithmetic.
     let chunks = unsafe { kernels::tchn_long_chunks(request.rows() as i64, outputs.slots as i64) };
     let scratch = || Tensor::f_empty([chunks], (Kind::Int, request.device));
     Ok((request.format != Format::Unordered).then(scratch).transpose()?)
 }
 
-pub(super) fn target(request: &Request, outputs: &Outputs, row_scratch: Option<&Tensor>) -> Output {
+pub(super) fn target(request: &Request, outputs: &Outputs, long_chunks: Option<&Tensor>) -> Output {
     let pairs = outputs.pairs.data_ptr();
     Output {
         pairs,
@@ -102,7 +102,7 @@ pub(super) fn target(request: &Request, outputs: &Outputs, row_scratch: Option<&
         distances: outputs.distances.data_ptr(),
         shifts: address(outputs.shifts.as_ref()),
         rows: address(outputs.offsets.as_ref().or(outputs.counts.as_ref())),
-        long_chunks: address(row_scratch),
+        long_chunks: address(long_chunks),
         slots: outputs.slots as i64,
         width: if request.format == Format::Matrix {
             (outputs.slots / request.atoms) as i32

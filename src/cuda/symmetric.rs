@@ -5,7 +5,7 @@ use tch::{Kind, Tensor};
 
 use super::job::{Job, address};
 use super::pinned::PinnedFlag;
-use super::search::{new_frame, new_row_scratch, room, search_exact, target};
+use super::search::{new_frame, new_long_chunks, room, search_exact, target};
 use super::stream::Queue;
 use crate::base::limits::MAX_PAIRS;
 use crate::base::{Error, Report, Result};
@@ -21,11 +21,11 @@ pub(crate) fn symmetric_padded(
 ) -> Result<(Outputs, PinnedFlag)> {
     let first = request.before_symmetry();
     let nearest = Outputs::allocate(&first, first.size.unwrap_or(0), new_frame(&first)?)?;
-    let (row_scratch, job) =
-        (new_row_scratch(&first, &nearest)?, Job::new(&first, queue, MAX_PAIRS)?);
+    let (long_chunks, job) =
+        (new_long_chunks(&first, &nearest)?, Job::new(&first, queue, MAX_PAIRS)?);
     // The host must not take the first search's outcome for the call's.
     let unseen = Tensor::f_zeros([size_of::<Flag>() as i64], (Kind::Uint8, request.device))?;
-    let output = target(&first, &nearest, row_scratch.as_ref());
+    let output = target(&first, &nearest, long_chunks.as_ref());
     let search = Search {
         flag: address(Some(&unseen)),
         ..job.search(Pass::Whole, &nearest.status, output)?

@@ -97,6 +97,7 @@ pub(crate) struct Pullback {
     pub scratch: *mut c_void,
     pub stream: *mut c_void,
     pub multiprocessors: i32,
+    pub overlap_launches: bool,
 }
 
 /// The forward derivative, and the second backward. There is at least one slot.

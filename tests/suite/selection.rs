@@ -269,16 +269,14 @@ fn senseless_combinations_are_refused_by_name(variant: Variant) {
 
 fn large_selection_cannot_discard_pairs_without_end() {
     let crowd = Tensor::zeros([1_000_000, 3], (Kind::Float, GPU));
-    for options in
-        [Options::new(1.0).min_cutoff(0.5), Options::new(1.0).full(true).max_neighbors(2)]
-    {
-        let list = neighbor_pairs(&System::new(&crowd), &options.clone().capacity(10)).unwrap();
-        assert_eq!(list.status().check(), Err(Limit::Pairs.into()));
-        assert_eq!(
-            neighbor_pairs(&System::new(&crowd), &options).unwrap_err(),
-            Limit::Pairs.into()
-        );
-    }
+    let options = Options::new(1.0).min_cutoff(0.5);
+    let list = neighbor_pairs(&System::new(&crowd), &options.clone().capacity(10)).unwrap();
+    assert_eq!(list.status().check(), Err(Limit::Pairs.into()));
+    assert_eq!(neighbor_pairs(&System::new(&crowd), &options).unwrap_err(), Limit::Pairs.into());
+    // The nearest need not look at the whole crowd.
+    let nearest = Options::new(1.0).full(true).max_neighbors(2);
+    let (pairs, ..) = neighbor_pairs(&System::new(&crowd), &nearest).unwrap().tensors().unwrap();
+    assert_eq!((pairs.size(), pairs.get(1).max().int64_value(&[])), (vec![2, 2_000_000], 2));
     let many_images = Scene::new(&[[0.0; 3]; 1000], 5.0).cube(0.08);
     let error =
         many_images.search(Variant::on(GPU), |options| options.min_cutoff(5.0)).unwrap_err();
@@ -289,9 +287,9 @@ fn large_selection_cannot_discard_pairs_without_end() {
 fn large_selection_just_within_the_limit_is_complete() {
     let line = Tensor::arange(85_000, (Kind::Float, GPU)).view([-1, 1])
         * Tensor::eye(3, (Kind::Float, GPU)).get(0);
-    let nearest = Options::new(1e6).full(true).max_neighbors(1);
-    for options in [nearest.clone(), nearest.capacity(85_000)] {
+    let ends = Options::new(1e6).min_cutoff(84_998.5);
+    for options in [ends.clone(), ends.clone().capacity(1), ends.sorted(true)] {
         let distances = neighbor_pairs(&System::new(&line), &options).unwrap().tensors().unwrap().2;
-        assert_eq!(values::<f64>(&distances), [1.0; 85_000]);
+        assert_eq!(values::<f64>(&distances), [84_999.0]);
     }
 }

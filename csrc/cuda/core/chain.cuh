@@ -11,7 +11,7 @@ struct TaskChain {
     static constexpr Count kPosted = 1ull << 62, kSummed = 1ull << 63;
     volatile Count* words; // zeroed
 
-    __device__ void post(unsigned task, Count own) const { words[task] = kPosted | own; }
+    __device__ void post(unsigned task, Count own) const { words[task] = kPosted | own % kPosted; }
 
     // The sum of the tasks before this one, which has posted. The warp takes part.
     __device__ Count before(unsigned task, Count own) const {
@@ -36,12 +36,59 @@ struct TaskChain {
                 if (summed != 0) {
                     sum = warp_sum(sum);
                     if (lane_id() == 0)
-                        words[task] = kSummed | (sum + own);
+                        words[task] = kSummed | (sum + own) % kPosted;
                     return sum;
                 }
             }
         }
     }
+};
+
+// The same for the blocks of one launch, each of which has one task: its tile.
+struct Chain {
+    // The ticket, and then a word for each tile. They start zeroed, unless there is just one tile.
+    Count* words;
+    unsigned tiles;
+
+    int64_t bytes() const { return (int64_t{tiles} + 1) * sizeof(Count); }
+
+    // The whole grid takes part.
+    __device__ void clear() const {
+        for (unsigned word = grid_thread(); word <= tiles; word += grid_threads())
+            words[word] = 0;
+    }
+
+    __device__ unsigned take_tile() const {
+        __shared__ unsigned tile;
+        if (threadIdx.x == 0)
+            tile = tiles == 1 ? 0 : atomicAdd(words, Count{1});
+        __syncthreads();
+        return tile;
+    }
+
+    // The sum over all earlier warps, of this tile and of those before it. Once for each block.
+    __device__ Count before_warp(unsigned tile, Count of_warp) const {
+        __shared__ Count sums[kBlockWarps];
+        const unsigned warp = threadIdx.x / kWarp;
+        if (lane_id() == 0)
+            sums[warp] = of_warp;
+        __syncthreads();
+        if (warp == 0) {
+            const Count own = lane_id() < kBlockWarps ? sums[lane_id()] : 0;
+            const Count through = inclusive_sum(own), total = from_lane(through, kWarp - 1);
+            const TaskChain chain = {words + 1};
+            if (lane_id() == 0)
+                chain.post(tile, total);
+            const Count before = chain.before(tile, total);
+            if (lane_id() < kBlockWarps)
+                sums[lane_id()] = before + through - own;
+        }
+        __syncthreads();
+        return sums[warp];
+    }
+
+    // For a later kernel.
+    __device__ Count through(unsigned tile) const { return words[1 + tile] % TaskChain::kPosted; }
 };
 
 } // namespace tchn

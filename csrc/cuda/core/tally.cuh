@@ -51,6 +51,9 @@ struct BlockSums {
             atomicAdd(groups + lane_id(), of_block);
     }
 
+    // Instead, when the sums have been made elsewhere, as if by block 0 alone.
+    __device__ void set_total(U total) { groups[kWarp - 1] = total; }
+
     __device__ U before(unsigned block) const { return in_group[block] + groups[block / kWarp]; }
     __device__ U total() const { return groups[kWarp - 1]; }
 };

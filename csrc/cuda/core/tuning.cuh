@@ -26,11 +26,11 @@ constexpr int kWarpsInSharedMemory = 8;
 #elif __CUDA_ARCH__ == 800
 constexpr int kWarpsInSharedMemory = 16;
 #else
-constexpr int kWarpsInSharedMemory = 24;
+constexpr int kWarpsInSharedMemory = 32;
 #endif
 // The warps that it holds at so many registers a thread. Spills cost most where shared memory
 // leaves little cache.
-constexpr int kWarpsAt80 = 24, kWarpsAt96 = 20, kWarpsAt128 = 16;
+constexpr int kWarpsAt64 = 32, kWarpsAt80 = 24, kWarpsAt96 = 20, kWarpsAt128 = 16;
 
 // A launch bound. Float64 needs the most registers.
 template <typename T>
@@ -44,11 +44,11 @@ constexpr int blocks_per_sm(int block_warps, int wanted) {
 constexpr int kDirectAtoms = 1200;
 constexpr int kDirectAtomsInBatch = 512;
 constexpr int kMostDirectAtoms = 2000;
-// A direct row may have so many candidates, images included. A warp holds so many of their hits.
-constexpr unsigned kDirectCandidates = 8192, kDirectQueue = 1024;
-// Lanes share direct rows, up to so many in all. Rows with images differ more, so they get eight
-// lanes each, up to the second number.
-constexpr int kDirectLanes = 50000, kUnevenLanes = 1 << 17;
+// A direct row may have so many candidates, images included.
+constexpr unsigned kDirectCandidates = 8192;
+// A lane has room for so many hits: an odd number, which spreads the lanes over the banks. Lanes
+// share a row until each is likely to have the second number, or up to the third in all.
+constexpr int kLaneHits = 25, kUsualLaneHits = 12, kDirectLanes = 1 << 17;
 
 // An unordered list of one system up to this size takes one launch.
 constexpr int kAllPairsAtoms = 1200, kAllPairsThreads = 512;
@@ -75,8 +75,7 @@ constexpr int kTreeWarps = 4, kTreeTile = 16, kFewestHeld = 128, kMostHeld = 102
 constexpr int kStoreAlignment = 8;
 
 static_assert(kDirectAtomsInBatch <= kDirectAtoms && kDirectAtoms <= kMostDirectAtoms);
-static_assert(kMostDirectAtoms <= kDirectCandidates && kDirectCandidates < 1 << 16,
-              "a lane's pairs fit 16 bits");
+static_assert(kMostDirectAtoms <= kDirectCandidates);
 static_assert(kAllPairsAtoms < 1 << 11, "a sifted pair has 11 bits for each atom");
 static_assert(kKeptPairs >= 32 && kFewestHeld >= 64, "a round must fit");
 static_assert((kStoreAlignment & (kStoreAlignment - 1)) == 0 && kStoreAlignment <= 32);

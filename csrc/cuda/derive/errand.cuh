@@ -1,7 +1,8 @@
-// How a derived list ends.
+// How a derived list starts and ends.
 #pragma once
 
 #include "abi/derive.h"
+#include "cuda/core/chain.cuh"
 #include "cuda/core/launch.cuh"
 #include "cuda/emit/outcome.cuh"
 
@@ -9,6 +10,16 @@ namespace tchn {
 
 inline Launcher launcher_for(const Errand& errand) {
     return {errand.stream, errand.overlap_launches, errand.multiprocessors};
+}
+
+static __global__ void __launch_bounds__(kBlockThreads) clear_chain(Chain chain) {
+    admit_next_kernel();
+    chain.clear();
+}
+
+inline void start_chain(Launcher& launch, Chain chain) {
+    if (chain.tiles > 1)
+        launch(clear_chain, blocks_for(chain.tiles, 4 * kBlockThreads), kBlockThreads, chain);
 }
 
 // The pairs of a list, whose status may hold anything. A failed list has none.

@@ -5,8 +5,7 @@
 // first load for a slot, `keeps(at, peeked)` decides, and `pair(at)` gives a kept slot's values.
 #pragma once
 
-#include "cuda/core/vector.cuh"
-#include "cuda/derive/chain.cuh"
+#include "cuda/core/turntable.cuh"
 #include "cuda/derive/errand.cuh"
 
 namespace tchn {
@@ -57,27 +56,17 @@ __device__ inline void prefetch_run(const void* first, int bytes) {
         asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(first) + at));
 }
 
-template <typename T>
-__device__ inline T* own_turntable() {
-    __shared__ T turntables[kBlockWarps][3 * kWarp];
-    return turntables[threadIdx.x / kWarp];
-}
-
-// Turns a row for each lane through shared memory, so that the stores are contiguous. Lane 0's row
-// belongs in slot `base`, and is number `at` of a run of `count`.
+// Stores a row for each lane. Lane 0's belongs in slot `base`, and is number `at` of a run of `count`.
 template <typename T, typename U>
 __device__ inline void store_turned(U* rows, unsigned base, int at, int count, Vec<U> row) {
-    U* turn = reinterpret_cast<U*>(own_turntable<T>());
-    const int lane = lane_id();
-    reinterpret_cast<Vec<U>*>(turn)[lane] = row;
-    __syncwarp();
-    U* target = reinterpret_cast<U*>(reinterpret_cast<Vec<U>*>(rows) + base) + lane;
+    const auto [x, y, z] = own_turntable<T>().turn(row);
+    const U turned[3] = {x, y, z};
+    U* target = reinterpret_cast<U*>(reinterpret_cast<Vec<U>*>(rows) + base) + lane_id();
 #pragma unroll
-    for (int k = 0; k < 3 * kWarp; k += kWarp) {
-        if (unsigned(3 * at + lane + k) < unsigned(3 * count))
-            __stcs(target + k, turn[lane + k]);
+    for (int k = 0; k < 3; ++k) {
+        if (unsigned(3 * at + lane_id() + k * kWarp) < unsigned(3 * count))
+            __stcs(target + k * kWarp, turned[k]);
     }
-    __syncwarp();
 }
 
 template <typename Index>

@@ -1,5 +1,4 @@
 // Each two slots of a row. The work is shared out by output, so no row is too long or too short.
-#include "cuda/derive/chain.cuh"
 #include "cuda/derive/errand.cuh"
 
 namespace tchn {
@@ -60,7 +59,7 @@ __global__ void __launch_bounds__(kBlockThreads) count_triplets(Triplets job, Ro
 #pragma unroll
     for (int k = 0; k < kRowsPerThread; ++k) {
         if (first + k <= job.atoms)
-            rows.starts[first + k] = (before + through - own + earlier[k]) & Chain::kValue;
+            rows.starts[first + k] = (before + through - own + earlier[k]) % TaskChain::kPosted;
     }
 }
 

@@ -1,5 +1,6 @@
 // Where each system's pairs start, in a list that is grouped by system.
 #include "abi/kernels.h"
+#include "cuda/core/bisect.cuh"
 #include "cuda/core/launch.cuh"
 
 namespace tchn {
@@ -18,17 +19,11 @@ __global__ void find_system_offsets(const Found found, const int64_t* batch, int
     const int64_t count =
         failed ? found.slots : max(int64_t(0), min(found.status->count, found.slots));
     const Index* firsts = static_cast<const Index*>(found.pairs);
-    int64_t high = system == 0 ? 0 : count;
-    int64_t low = failed || system == systems ? high : 0;
-    while (low < high) {
-        const int64_t middle = (low + high) / 2, atom = firsts[middle];
-        if ((atom >= 0 && atom < atoms ? batch[atom] : 0) < system) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    offsets[system] = low;
+    const int64_t end = system == 0 ? 0 : count;
+    offsets[system] = partition_point(failed || system == systems ? end : 0, end, [&](int64_t at) {
+        const int64_t atom = firsts[at];
+        return (atom >= 0 && atom < atoms ? batch[atom] : 0) < system;
+    });
 }
 
 } // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/core/grid.cuh"
+#include "cuda/core/turntable.cuh"
 #include "cuda/geometry/pair.cuh"
 
 namespace tchn {
@@ -51,24 +52,6 @@ __device__ inline void store_slot(const Output& output, int64_t at, const Slot<T
     if (output.shifts)
         reinterpret_cast<Vec<int>*>(output.shifts)[at] = unpack_shift(slot.shift);
 }
-
-// A warp's shared memory for turning one row a lane into contiguous stores.
-template <typename T>
-struct Turntable {
-    T values[3 * kWarp];
-
-    // This lane gets values `lane`, `lane + 32` and `lane + 64` of all the lanes' rows.
-    template <typename U>
-    __device__ Vec<U> turn(Vec<U> row) {
-        U* held = reinterpret_cast<U*>(values);
-        reinterpret_cast<Vec<U>*>(held)[lane_id()] = row;
-        __syncwarp();
-        const Vec<U> turned = {held[lane_id()], held[lane_id() + kWarp],
-                               held[lane_id() + 2 * kWarp]};
-        __syncwarp();
-        return turned;
-    }
-};
 
 // Outputs are not read again soon.
 template <typename U>

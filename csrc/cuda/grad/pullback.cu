@@ -99,21 +99,6 @@ __global__ void __launch_bounds__(kSlotThreads) write_gradients(Pullback job, La
     }
 }
 
-// Code for an older architecture does not wait for the kernel ahead, even on a newer GPU.
-bool may_overlap() {
-    thread_local int probed_device = -1, compiled_for = 0;
-    int device = 0;
-    if (cudaGetDevice(&device) != cudaSuccess)
-        return false;
-    if (device != probed_device) {
-        cudaFuncAttributes attributes = {};
-        if (cudaFuncGetAttributes(&attributes, clear_sums) != cudaSuccess)
-            return false;
-        probed_device = device, compiled_for = attributes.ptxVersion;
-    }
-    return compiled_for >= 90;
-}
-
 } // namespace
 } // namespace tchn
 
@@ -128,7 +113,7 @@ int tchn::tchn_pullback(const Pullback* job) {
     const int64_t values = 3 * int64_t{list.atoms} + kCellValues * int64_t{list.cells};
     const int resident = job->multiprocessors * kBlocksPerMultiprocessor * kSlotThreads;
     const int rounds = int(std::min<int64_t>(blocks_for(list.slots, resident), kMaxRounds));
-    Launcher launch{job->stream, may_overlap()};
+    Launcher launch{job->stream, job->overlap_launches};
     launch(clear_sums, blocks_for(words, kSlotThreads), kSlotThreads,
            static_cast<int4*>(job->scratch), words);
     launch(TCHN_KERNEL_FOR(pull_back, list), blocks_for(list.slots, rounds * kSlotThreads),

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "abi/kernels.h"
-#include "cuda/core/vector.cuh"
-#include "cuda/core/warp.cuh"
+#include "cuda/core/turntable.cuh"
 
 // The instance of a kernel template for a list's float and index types.
 #define TCHN_KERNEL_FOR(kernel, list)                                                              \
@@ -12,7 +11,7 @@
 
 namespace tchn {
 
-constexpr int kSlotThreads = 256;
+constexpr int kSlotThreads = kBlockThreads;
 
 template <typename T>
 __device__ inline bool is_zero(Vec<T> a) {
@@ -100,23 +99,18 @@ struct OwnSlot {
             static_cast<T*>(values)[index] = value;
     }
 
-    // Turns the warp's rows through shared memory, so that each store is contiguous.
     template <typename T>
     __device__ void store(void* rows, Vec<T> row) const {
-        __shared__ T turns[3 * kSlotThreads];
         if (!rows)
             return;
-        const int lane = lane_id();
-        T* turn = turns + 3 * (threadIdx.x - lane);
-        turn[3 * lane] = row.x, turn[3 * lane + 1] = row.y, turn[3 * lane + 2] = row.z;
-        __syncwarp();
-        const int64_t first = 3 * (index - lane) + lane;
+        const auto [x, y, z] = own_turntable<T>().turn(row);
+        const T turned[3] = {x, y, z};
+        const int64_t first = 3 * index - 2 * lane_id();
 #pragma unroll
-        for (int k = 0; k < 3 * kWarp; k += kWarp) {
-            if (first + k < 3 * slots)
-                static_cast<T*>(rows)[first + k] = turn[lane + k];
+        for (int k = 0; k < 3; ++k) {
+            if (first + k * kWarp < 3 * slots)
+                static_cast<T*>(rows)[first + k * kWarp] = turned[k];
         }
-        __syncwarp();
     }
 };
 

@@ -48,7 +48,7 @@ __device__ inline void lay_grids(const Input& input, const Workspace<T>& work, S
         const int64_t system = grid_index(input, atom);
         if (uint64_t(system) < input.grids &&
             (atom == own.begin || system != system_of(input.tensors.batch, atom - 1)))
-            work.grids[system] = make_grid(input, system, work.extents && work.direct_atoms != 0);
+            work.grids[system] = make_grid(input, system, work.chain != nullptr);
     }
 }
 
@@ -154,6 +154,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     if (work.extents ? may_have_lattice(input) || input.atoms > work.direct_atoms : blockIdx.x == 0)
         lay_grids(input, work, own);
     clear(reinterpret_cast<Count*>(&counters.zeroed), sizeof(counters.zeroed) / sizeof(Count));
+    clear(work.chain, work.chain_words(input));
     if (rarely(input.per_pair)) {
         clear(work.exclusions.entries, Exclusions::size(input));
         clear(work.exclusions.spans, input.atoms);

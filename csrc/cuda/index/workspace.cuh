@@ -113,7 +113,7 @@ struct Workspace {
 
     // Without the tree.
     float4* fractions = nullptr;    // of a direct system's atoms
-    uint16_t* lane_pairs = nullptr; // of each lane that shares a direct row
+    Count* chain = nullptr; // over the blocks of the direct walk
     Bin* homes = nullptr;
     uint8_t* tags = nullptr;        // of the homes
     unsigned* starts = nullptr;     // table entry -> its first place
@@ -131,6 +131,7 @@ struct Workspace {
     unsigned direct_atoms; // larger systems are indexed
     unsigned tile_size = 1, tiles = 0;
     int lane_bits = 0; // 2^lane_bits lanes share a direct row
+    bool reads_notes = false; // the direct walk follows the first kernel
     unsigned counts;   // in `ends`
     unsigned preparing_blocks = 0;
     unsigned segment = 0; // the counts that one block sums
@@ -145,10 +146,6 @@ struct Workspace {
         const int64_t atoms = input.format == Format::Bins ? 0 : input.atoms;
         const int64_t rows = input.queries ? input.query_count : atoms;
         const bool has_extents = input.tensors.batch || atoms <= direct_atoms;
-        while (may_have_lattice(input) && lane_bits < 3 && (2 * atoms << lane_bits) <= kUnevenLanes)
-            ++lane_bits;
-        while (lane_bits < 5 && (2 * atoms << lane_bits) <= kDirectLanes)
-            ++lane_bits;
         const auto carve = [&](auto*& part, int64_t count) {
             const uintptr_t address = count != 0 ? reinterpret_cast<uintptr_t>(base) + bytes : 0;
             part = reinterpret_cast<std::remove_reference_t<decltype(part)>>(address);
@@ -164,8 +161,8 @@ struct Workspace {
             carve(curve, atoms);
             carve(query_systems, input.query_count);
         } else {
-            carve(fractions, has_extents && may_have_lattice(input) ? atoms : 0);
-            carve(lane_pairs, has_extents ? atoms << lane_bits : 0);
+            carve(fractions, has_extents && may_have_lattice(input) ? atoms + 2 : 0);
+            carve(chain, has_extents && direct_atoms != 0 ? chain_words(input) : 0);
             carve(homes, atoms);
             carve(tags, atoms);
             carve(starts, atoms + 1);
@@ -182,6 +179,11 @@ struct Workspace {
             carve(boxes[level], (atoms >> kLevelBits * (level + 1)) + 1);
         if (uses_tree(input))
             bytes = std::max(bytes, lent + curve_sort_bytes<T>(atoms));
+    }
+
+    // A block of the direct walk has at least a row for each warp.
+    __host__ __device__ static unsigned chain_words(const Input& input) {
+        return input.atoms / kBlockWarps + 2;
     }
 
     __device__ Range tile(const Input& input, unsigned number) const {

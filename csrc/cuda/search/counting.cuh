@@ -53,11 +53,24 @@ struct Meter {
     }
 };
 
-// Turns the block's own counts into ends. `is_mixed` says whether other blocks made some of them.
+// The warp tells of its lanes' longest rows, and of the first that a matrix has no room for.
 template <typename T>
-__device__ inline void finish_counts(const Search& search, const Workspace<T>& work,
-                                     bool is_mixed) {
-    is_mixed ? grid_barrier() : __syncthreads();
+__device__ inline void note_widths(const Search& search, const Workspace<T>& work, unsigned longest,
+                                   unsigned crowded) {
+    if (search.input.format != Format::Matrix)
+        return;
+    longest = warp_max(longest), crowded = warp_min(crowded);
+    Tally& tally = work.counters->tally;
+    if (lane_id() == 0 && longest != 0)
+        atomicMax(&tally.longest, longest);
+    if (lane_id() == 0 && crowded != ~0u)
+        atomicMin(&tally.crowded, crowded);
+}
+
+// Turns the block's own counts into ends.
+template <typename T>
+__device__ inline void finish_counts(const Search& search, const Workspace<T>& work) {
+    __syncthreads();
     unsigned longest = 0, crowded = ~0u;
     work.counters->zeroed.pairs.add(scan_segment<Count>(
         Segment(work.counts, work.segment), [&](unsigned task) { return work.ends[task]; },
@@ -66,12 +79,7 @@ __device__ inline void finish_counts(const Search& search, const Workspace<T>& w
             longest = max(longest, unsigned(min(pairs, Count{~0u})));
             crowded = min(crowded, pairs > search.output.width ? task : ~0u);
         }));
-    if (search.input.format == Format::Matrix) {
-        longest = warp_max(longest), crowded = ~warp_max(~crowded);
-        Tally& tally = work.counters->tally;
-        if (lane_id() == 0 && longest != 0)
-            atomicMax(&tally.longest, longest), atomicMin(&tally.crowded, crowded);
-    }
+    note_widths(search, work, longest, crowded);
 }
 
 // Once every block has summed.

@@ -15,6 +15,7 @@ struct Sequence {
 
     void all_pairs();
     void unordered();
+    void direct();
     void rows();
     void tree();
 
@@ -40,8 +41,7 @@ struct Sequence {
         launch.together(kKernel, at_once<kKernel>(blocks), kBlockThreads, search, work);
     }
 
-    // A pass that fills launches nothing, but must know how
-    // they were summed.
+    // A pass that fills launches nothing, but must know how the counts were summed.
     template <auto kKernel>
     void count(int64_t blocks) {
         work.segment = Segment::length(work.counts, at_once<kKernel>(blocks));

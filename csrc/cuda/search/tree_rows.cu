@@ -136,7 +136,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     if (!begins(search))
         return;
     if (work.counters->tally.gravest.fault == kNoFault)
-        finish_counts(search, work, false);
+        finish_counts(search, work);
     if (search.pass == Pass::Count) {
         grid_barrier();
         announce(search, final_tally(work));

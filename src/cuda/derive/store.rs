@@ -11,7 +11,7 @@ use super::notes::Notes;
 use crate::base::Result;
 use crate::cuda::job::{Job, address};
 use crate::cuda::pinned::PinnedFlag;
-use crate::cuda::search::{new_frame, new_row_scratch, target};
+use crate::cuda::search::{new_frame, new_long_chunks, target};
 use crate::cuda::stream::Queue;
 use crate::ffi::derive::{self as kernels, SkinControl, WatchedBytes};
 use crate::ffi::kernels::{Input, Output, Pass, Search, tchn_search};
@@ -79,10 +79,10 @@ impl Store {
         // Everything is allocated first, since a call that stopped halfway would leave stale state.
         let floats = |count| bytes(count * request.kind.elt_size_in_bytes(), queue);
         let (deltas, distances) = (floats(3 * room)?, floats(room)?);
-        let wider_scratch = new_row_scratch(&wider_request, &self.list)?;
+        let wider_scratch = new_long_chunks(&wider_request, &self.list)?;
         let outputs = Outputs::allocate(request, size, new_frame(request)?)?;
-        let (row_scratch, scratch) =
-            (new_row_scratch(request, &outputs)?, sift_scratch(room, queue)?);
+        let (long_chunks, scratch) =
+            (new_long_chunks(request, &outputs)?, sift_scratch(room, queue)?);
         let job = kernels::Skin {
             input: fresh.input,
             reach: self.wider.reach(),
@@ -106,7 +106,7 @@ impl Store {
             only_if: in_control(offset_of!(SkinControl, rebuild)).cast(),
             ..wider.search(Pass::Whole, &self.list.status, candidates)?
         };
-        let asked = target(request, &outputs, row_scratch.as_ref());
+        let asked = target(request, &outputs, long_chunks.as_ref());
         let afresh = Search {
             only_if: in_control(offset_of!(SkinControl, afresh)).cast(),
             ..fresh.search(Pass::Whole, &outputs.status, asked)?
