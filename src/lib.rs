@@ -32,8 +32,8 @@ mod api;
 
 pub use api::{
     CellList, CudaGraph, CudaStream, Guarded, MatrixOutputs, NeighborList, NeighborMatrix,
-    NeighborPairs, Package, StreamGuard, Triplets, cell_list, cross_pairs, neighbor_matrix, neighbor_pairs,
-    pair_vectors, partition, share,
+    NeighborPairs, Package, StreamGuard, Triplets, cell_list, cross_pairs, neighbor_matrix,
+    neighbor_pairs, pair_vectors, partition, share,
 };
 pub use base::{Error, GpuProblem, Limit, Result};
 pub use diagnose::{ChosenDevice, DeviceChoice, Diagnosis, choose_device, diagnose};

@@ -18,7 +18,8 @@ inline Tensor soundness(const Tensor& status, const Tensor& like) {
 inline Tensor zero_rows(const Tensor& like, c10::SymInt rows, const Tensor& soundness) {
     std::vector<c10::SymInt> sizes = like.sym_sizes().vec();
     sizes[0] = std::move(rows);
-    return (soundness * 0).expand_symint(sizes);
+    // Not an expanded scalar: Inductor would keep its zero stride, and copy every row to one place.
+    return at::zeros_symint(sizes, like.options()) * soundness;
 }
 
 struct Within : torch::autograd::Function<Within> {

@@ -67,7 +67,7 @@ def test_nothing_to_measure(device, atoms, slots):
         ("shifts", lambda x: x[1:], ValueError),
         ("shifts", torch.Tensor.bool, TypeError),
         ("shifts", lambda _: None, ValueError),
-        ("cell", lambda x: x[:, 0, 0], ValueError),
+        ("cell", lambda x: x[:2, 0, 0], ValueError),
         ("cell", lambda x: x.to("meta"), ValueError),
         ("batch", lambda x: x[1:], ValueError),
         ("batch", lambda _: None, ValueError),

@@ -9,7 +9,7 @@ namespace tch_neighbors {
 
 /// Has the speed of a fixed capacity, and no number to guess. The first call waits to count the
 /// pairs, unless `capacity` gives a size to start with. A sudden jump still throws `TooManyPairs`,
-/// by which time the list has grown. With a `skin` it also keeps its bins while they last.
+/// by which time the list has grown. With a `skin` it also keeps its candidates while they last.
 class NeighborList {
 public:
     explicit NeighborList(double cutoff, double skin = 0, std::optional<int64_t> capacity = {})

@@ -17,7 +17,7 @@ inline int64_t blocks_for(int64_t items, int per_block) {
 
 // From Hopper on, a kernel may start before the one ahead of it has ended, which hides some of the
 // gap between them. Until it has called this, a kernel may read only the search's input, and what
-// the kernels before that one wrote. It may write nothing in global memory.
+// the kernels before that one wrote. It may write only what that kernel does not use.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");

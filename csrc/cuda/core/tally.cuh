@@ -18,8 +18,10 @@ __device__ inline int64_t fault_at(FaultKind kind, int64_t index) {
 struct Gravest {
     Count fault;
 
+    __device__ Count latest() const { return *static_cast<const volatile Count*>(&fault); }
+
     __device__ void report(Count other) {
-        if (other < *static_cast<volatile Count*>(&fault))
+        if (other < latest())
             atomicMin(&fault, other);
     }
 

@@ -56,7 +56,8 @@ __device__ inline void prefetch_run(const void* first, int bytes) {
         asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(first) + at));
 }
 
-// Stores a row for each lane. Lane 0's belongs in slot `base`, and is number `at` of a run of `count`.
+// Stores a row for each lane. Lane 0's belongs in slot `base`, and is number `at` of a run of
+// `count`.
 template <typename T, typename U>
 __device__ inline void store_turned(U* rows, unsigned base, int at, int count, Vec<U> row) {
     const auto [x, y, z] = own_turntable<T>().turn(row);

@@ -112,8 +112,8 @@ struct Workspace {
     Count* ends;       // row or tile -> its pairs; then, where they end within a block's segment
 
     // Without the tree.
-    float4* fractions = nullptr;    // of a direct system's atoms
-    Count* chain = nullptr; // over the blocks of the direct walk
+    float4* fractions = nullptr; // of a direct system's atoms
+    Count* chain = nullptr;      // over the blocks of the direct walk
     Bin* homes = nullptr;
     uint8_t* tags = nullptr;        // of the homes
     unsigned* starts = nullptr;     // table entry -> its first place
@@ -131,7 +131,6 @@ struct Workspace {
     unsigned direct_atoms; // larger systems are indexed
     unsigned tile_size = 1, tiles = 0;
     int lane_bits = 0; // 2^lane_bits lanes share a direct row
-    bool reads_notes = false; // the direct walk follows the first kernel
     unsigned counts;   // in `ends`
     unsigned preparing_blocks = 0;
     unsigned segment = 0; // the counts that one block sums

@@ -21,14 +21,15 @@ struct DirectMemory {
     unsigned refused[kWarp];
     unsigned hits[kDirectQueue];
     Turntable<T> turntable;
-};
 
-// Out of line, so that the usual way keeps its registers.
-template <typename T>
-__device__ __noinline__ void walk_again(DirectLane<T> lane, unsigned* hits, unsigned at) {
-    HitList list = {hits, at, kDirectQueue};
-    lane.walk(list);
-}
+    __device__ void introduce(const DirectLane<T>& lane) {
+        centres[lane_id()] = point_of<T>(lane.input, lane.atom);
+        firsts[lane_id()] = lane.system.first, refused[lane_id()] = 0;
+        if (may_have_lattice(lane.input) && lane.system.count != 0)
+            wraps[lane_id()] = lane.work.wraps[lane.atom],
+            grids[lane_id()] = grid_index(lane.input, lane.atom);
+    }
+};
 
 template <typename T>
 struct Partner {
@@ -73,88 +74,81 @@ __device__ unsigned settle(const Input& input, const Workspace<T>& work, DirectM
     return kept;
 }
 
+// The warp writes the queue, which holds the pairs `held`. This lane's are `own`, and go from
+// `slot` on.
 template <typename T>
-struct DirectWarp {
-    const Search& search;
-    DirectLane<T> lane;
-    DirectMemory<T>& memory;
-    Range marked;   // this lane's among the warp's hits, before the exact test
-    unsigned total; // of those
-    bool has_doubts;
-    bool is_queued; // all of them
-    unsigned held;  // in the queue
-
-    // Returns this lane's pairs, unless there are doubts.
-    __device__ unsigned walk() {
-        const Input& input = search.input;
-        memory.centres[lane_id()] = point_of<T>(input, lane.atom);
-        memory.firsts[lane_id()] = lane.system.first, memory.refused[lane_id()] = 0;
-        if (may_have_lattice(input) && lane.system.count != 0)
-            memory.wraps[lane_id()] = lane.work.wraps[lane.atom],
-            memory.grids[lane_id()] = grid_index(input, lane.atom);
-        HitList own = {memory.hits + kLaneHits * lane_id(), 0, kLaneHits};
-        lane.walk(own);
-        __syncwarp();
-        const unsigned end = inclusive_sum(own.at);
-        marked = {end - own.at, own.at}, held = total = from_lane(end, kWarp - 1);
-        has_doubts = __any_sync(kAllLanes, own.doubts != 0);
-        is_queued = __all_sync(kAllLanes, own.at <= kLaneHits);
-        if (is_queued && (has_doubts || search.pass != Pass::Count))
-            close_gaps();
-        return own.at;
-    }
-
-    // Queues the pairs among the hits from number `first` on, as many as fit.
-    __device__ void queue(unsigned first) {
-        if (!is_queued) {
-            __syncwarp();
-            if (marked.first + marked.count > first && marked.first < first + kDirectQueue)
-                walk_again(lane, memory.hits, marked.first - first);
-            __syncwarp();
-            held = min(total - first, kDirectQueue), is_queued = total <= kDirectQueue;
-        }
-        if (has_doubts)
-            held = settle(search.input, lane.work, memory, held), has_doubts = !is_queued;
-    }
-
-    // The queue starts at pair `first`. This lane's are `own`, and go from `slot` on.
-    __device__ void write(unsigned first, Range own, int64_t slot) {
-        const unsigned end = own.first + own.count;
-        const bool reaches = own.count != 0 && end > first && own.first < first + held;
-        // Lanes whose slots follow each other make one run.
+__device__ void write_queue(const Search& search, const Workspace<T>& work, DirectMemory<T>& memory,
+                            Range held, Range own, int64_t slot) {
+    const unsigned first = max(own.first, held.first);
+    const unsigned end = min(own.first + own.count, held.first + held.count);
+    // Lanes whose slots follow each other make one run.
 #pragma unroll 1
-        for (unsigned waiting = __ballot_sync(kAllLanes, reaches); waiting != 0;) {
-            const int64_t offset = from_lane(slot - own.first, __ffs(waiting) - 1);
-            const unsigned run = waiting & __ballot_sync(kAllLanes, slot - own.first == offset);
-            const unsigned from = max(from_lane(own.first, __ffs(run) - 1), first);
-            const unsigned to = min(from_lane(end, highest_bit(run)), first + held);
-            const unsigned* hits = memory.hits + (from - first);
-            store_run(search.output, memory.turntable, offset + from, to - from, [&](int at) {
-                const DirectHit hit = {hits[at]};
-                const Partner<T> to(search.input, lane.work, memory, hit);
-                return Slot<T>::of(memory.centres[hit.lane()], to.point, to.shift, to.cell);
-            });
-            waiting ^= run;
-        }
+    for (unsigned waiting = __ballot_sync(kAllLanes, first < end); waiting != 0;) {
+        const int64_t offset = from_lane(slot - own.first, __ffs(waiting) - 1);
+        const unsigned run = waiting & __ballot_sync(kAllLanes, slot - own.first == offset);
+        const unsigned from = from_lane(first, __ffs(run) - 1);
+        const unsigned* hits = memory.hits + (from - held.first);
+        store_run(search.output, memory.turntable, offset + from,
+                  from_lane(end, highest_bit(run)) - from, [&](int at) {
+                      const DirectHit hit = {hits[at]};
+                      const Partner<T> to(search.input, work, memory, hit);
+                      return Slot<T>::of(memory.centres[hit.lane()], to.point, to.shift, to.cell);
+                  });
+        waiting ^= run;
     }
+}
 
-private:
-    // No hit moves up, so none is overwritten before it has been read.
-    __device__ void close_gaps() {
-#pragma unroll 1
-        for (unsigned at = lane_id(); at - lane_id() < total; at += kWarp) {
-            unsigned owner = 0;
-#pragma unroll
-            for (int step = kWarp / 2; step > 0; step /= 2)
-                owner += from_lane(marked.first, owner + step) <= at ? step : 0;
-            const unsigned source = owner * kLaneHits + at - from_lane(marked.first, owner);
-            const unsigned hit = memory.hits[min(source, kDirectQueue - 1)];
-            __syncwarp();
-            memory.hits[at] = hit;
-        }
-        __syncwarp();
+// Some of a warp's hits or pairs, which are numbered lane by lane.
+struct LaneShare {
+    Range own;
+    unsigned total;
+
+    __device__ explicit LaneShare(unsigned count) {
+        const unsigned end = inclusive_sum(count);
+        own = {end - count, count}, total = from_lane(end, kWarp - 1);
     }
 };
+
+// Joins the lanes' lists into one queue. No hit moves up, so none is overwritten before it is read.
+__device__ void close_gaps(unsigned* hits, LaneShare share) {
+#pragma unroll 1
+    for (unsigned at = lane_id(); at - lane_id() < share.total; at += kWarp) {
+        unsigned owner = 0;
+#pragma unroll
+        for (int step = kWarp / 2; step > 0; step /= 2)
+            owner += from_lane(share.own.first, owner + step) <= at ? step : 0;
+        const unsigned source = owner * kLaneHits + at - from_lane(share.own.first, owner);
+        const unsigned hit = hits[min(source, kDirectQueue - 1)];
+        __syncwarp();
+        hits[at] = hit;
+    }
+    __syncwarp();
+}
+
+// For a warp whose hits did not fit its lanes' lists: each lane walks again for each queue's worth
+// that it has a part in. With a negative `slot` this only settles them. It is out of line, so that
+// the usual way keeps its registers.
+template <typename T>
+__device__ __noinline__ void walk_again(const Search& search, DirectLane<T> lane,
+                                        DirectMemory<T>& memory, unsigned hit_count,
+                                        bool has_doubts, unsigned pair_count, int64_t slot) {
+    __builtin_assume(__isShared(&memory));
+    const LaneShare hits(hit_count), pairs(pair_count);
+    Range held = {0, 0};
+#pragma unroll 1
+    for (unsigned first = 0; first < hits.total; first += kDirectQueue, held.first += held.count) {
+        HitList list = {memory.hits, hits.own.first - first, kDirectQueue};
+        __syncwarp();
+        if (hits.own.first + hits.own.count > first && hits.own.first < first + kDirectQueue)
+            lane.walk(list);
+        __syncwarp();
+        held.count = min(hits.total - first, kDirectQueue);
+        if (has_doubts)
+            held.count = settle(search.input, lane.work, memory, held.count);
+        if (slot >= 0)
+            write_queue(search, lane.work, memory, held, pairs.own, slot);
+    }
+}
 
 // One lane's place in its row. A pass that only fills has the ends of the one that counted.
 template <typename T>
@@ -200,65 +194,77 @@ struct RowShare {
 
 template <typename T, int kW>
 __global__ void __launch_bounds__(kBlockThreads, blocks_per_sm<T>(kBlockWarps, kW))
-    walk_direct(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
+    walk_direct(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work,
+                bool follows_prepare) {
     __shared__ DirectMemory<T> memories[kBlockWarps];
     const Input& input = search.input;
-    if (!begins(search))
-        return;
-    // Nothing here reports a fault of its own, so all blocks agree.
-    const Count fault = work.counters->tally.gravest.fault;
+    // The walk needs only what `prepare` wrote, and so goes on beside the kernel between.
+    if (follows_prepare)
+        await_previous_kernel();
+    if (is_skipped(search))
+        return await_previous_kernel();
     const unsigned tile =
         search.pass == Pass::Fill ? blockIdx.x : Chain{work.chain, gridDim.x}.take_tile();
-    if (work.reads_notes ? read_notes(work) < kSomeAreBinned : fault != kNoFault)
-        return;
     const int row = tile * (kBlockThreads >> work.lane_bits) + (threadIdx.x >> work.lane_bits);
     const int atom = min(row, input.atoms - 1);
     const Extent extent = work.extents[atom];
-    const bool has_row = row == atom && !extent.is_binned && is_centre(input, atom);
-    DirectWarp<T> warp = {search,
-                          {input, work, atom, {extent.first, has_row ? extent.count : 0u}},
-                          memories[warp_in_block()]};
-    Range own = {0, warp.walk()};
-    int64_t slot = 0;
-#pragma unroll 1
-    for (bool writes = false;; writes = true) {
-        const bool goes_through = writes || warp.has_doubts;
-#pragma unroll 1
-        for (unsigned first = 0, queued = 0; goes_through && first < warp.total;
-             first += kDirectQueue, queued += warp.held) {
-            warp.queue(first);
-            if (writes)
-                warp.write(queued, own, slot);
-        }
-        if (writes)
-            return;
-        own.count -= warp.memory.refused[lane_id()];
-        own.first = inclusive_sum(own.count) - own.count;
-        const RowShare<T> share = {search, work, atom, row == atom, extent.is_binned != 0};
-        slot = share.allot(tile, own.count, warp.memory.turntable);
-        if (search.pass == Pass::Count)
-            return;
-    }
+    const bool is_faulty = read_notes(work) < kSomeAreBinned;
+    const bool has_row = !is_faulty && row == atom && !extent.is_binned && is_centre(input, atom);
+    const DirectLane<T> lane = {input, work, atom, {extent.first, has_row ? extent.count : 0u}};
+    DirectMemory<T>& memory = memories[warp_in_block()];
+    memory.introduce(lane);
+    HitList list = {memory.hits + kLaneHits * lane_id(), 0, kLaneHits};
+    lane.walk(list);
+    __syncwarp();
+    const bool has_doubts = __any_sync(kAllLanes, list.doubts != 0);
+    const bool fits = __all_sync(kAllLanes, list.at <= kLaneHits);
+    if (fits && (has_doubts || search.pass != Pass::Count))
+        close_gaps(memory.hits, LaneShare(list.at));
+
+    await_previous_kernel();
+    admit_next_kernel();
+    // All blocks agree on this, so none waits for one that has left.
+    if (is_faulty || (!follows_prepare && work.counters->tally.gravest.latest() != kNoFault))
+        return;
+    if (has_doubts && fits)
+        settle(input, work, memory, warp_sum(list.at));
+    if (has_doubts && !fits)
+        walk_again(search, lane, memory, list.at, true, 0, -1);
+    const unsigned pairs = list.at - memory.refused[lane_id()];
+    const RowShare<T> share = {search, work, atom, row == atom, extent.is_binned != 0};
+    const int64_t slot = share.allot(tile, pairs, memory.turntable);
+    if (search.pass == Pass::Count)
+        return;
+    if (!fits)
+        return walk_again(search, lane, memory, list.at, has_doubts, pairs, slot);
+    const LaneShare queued(pairs);
+    write_queue(search, work, memory, {0, queued.total}, queued.own, slot);
 }
 
 } // namespace
 
 template <typename T>
-void Sequence<T>::direct() {
+void Sequence<T>::direct(bool follows_prepare) {
     // Rows are shared until a lane's pairs are likely to fit, and the GPU is full. Before a count,
     // they are taken to be a solid's or a molecule's.
     const int64_t slots = search.output.slots;
     const int64_t pairs = slots != 0 ? slots / input.atoms : may_have_lattice(input) ? 60 : 24;
     int& bits = work.lane_bits;
-    const auto env = [](const char* name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; };
-    const int usual = env("TCHN_HITS", kUsualLaneHits), lanes = env("TCHN_LANES", kDirectLanes);
+    const auto env = [](const char* name, int usual) {
+        return getenv(name) ? atoi(getenv(name)) : usual;
+    };
+    const int usual =
+                  env("TCHN_HITS", may_have_lattice(input) ? kUsualLaneHits : kUsualLaneHits / 2),
+              lanes = env("TCHN_LANES", kDirectLanes);
     while (bits < 5 && (pairs > usual << bits || int64_t{2} * input.atoms << bits <= lanes))
         ++bits;
     work.segment = work.counts;
-    launch(env("TCHN_W", 32) == 32 ? walk_direct<T, 32> : walk_direct<T, 24>, blocks_for(input.atoms, kBlockThreads >> bits), kBlockThreads, search, work);
+    launch(env("TCHN_W", 32) == 32 ? walk_direct<T, 32> : walk_direct<T, 24>,
+           blocks_for(input.atoms, kBlockThreads >> bits), kBlockThreads, search, work,
+           follows_prepare);
 }
 
-template void Sequence<float>::direct();
-template void Sequence<double>::direct();
+template void Sequence<float>::direct(bool);
+template void Sequence<double>::direct(bool);
 
 } // namespace tchn

@@ -42,7 +42,7 @@ struct Held {
         count += __popc(lanes);
     }
 
-    // Keeps the `wanted` least, of at least so many. Returns a bound that they alone are within.
+    // Keeps the `wanted` least, of at least so many. Returns a bound that no other held is within.
     __device__ Ranked<T> keep_least(unsigned wanted) {
         __syncwarp();
         // The first two rounds stay in registers, and there are seldom more.

@@ -95,6 +95,12 @@ struct NearestFinder {
         return from_bits(warp_max(furthest));
     }
 
+    // The bound never rises, or it would let in ties that have been dropped.
+    __device__ void keep_least(unsigned wanted) {
+        if (const Ranked<T> bound = held.keep_least(wanted); bound < walker.bound)
+            walker.bound = bound;
+    }
+
     // A bound that the `wanted` nearest alone are within, or all if there are fewer. If they take
     // no more than half the room, they are then held.
     __device__ Ranked<T> bound_of(unsigned wanted, T guess) {
@@ -110,14 +116,14 @@ struct NearestFinder {
                     const bool is_loose =
                         !walker.is_tight && walker.bound.distance == bits_of(radius);
                     if (rarely(held.is_full() || (is_loose && held.count > step)))
-                        walker.bound = held.keep_least(step), walker.is_tight = false;
+                        keep_least(step), walker.is_tight = false;
                     return true;
                 });
                 return held.count >= step;
             });
             if (held.count < step || walker.meter.stopped)
                 return walker.bound;
-            bound = held.keep_least(step), passed += step;
+            keep_least(step), bound = walker.bound, passed += step;
         }
         return bound;
     }

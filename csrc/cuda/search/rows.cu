@@ -67,12 +67,12 @@ void Sequence<T>::rows() {
     constexpr int kThreads = WritingTeam::kThreads;
     const bool may_be_binned = input.atoms > work.direct_atoms || may_have_lattice(input);
     const int64_t tiles = lay_tiles(kTeamWarps);
-    work.reads_notes = !may_be_binned && input.exclusion_count == 0;
-    if (!work.reads_notes)
+    const bool is_all_direct = !may_be_binned && input.exclusion_count == 0;
+    if (!is_all_direct)
         count<count_rows<T>>(
             std::max<int64_t>(blocks_for(tiles, CountingTeam::kInBlock), kLeastRowBlocks));
     if (work.chain)
-        direct();
+        direct(is_all_direct);
     if (search.pass == Pass::Count) {
         if (work.chain)
             launch(write_rows<T>, 1, kThreads, search, work);

@@ -15,7 +15,7 @@ struct Sequence {
 
     void all_pairs();
     void unordered();
-    void direct();
+    void direct(bool follows_prepare);
     void rows();
     void tree();
 
