@@ -99,8 +99,9 @@ def skin(row: Row, workload: Workload, with_peers: bool) -> None:
             last = ours.count(replace(workload, positions=frames[-1]))
             counts.require_same(last, found.count, "the last step")
 
-        # The list learns how many candidates there are.
-        there_and_back().status.check()
+        # The list learns how many candidates there are, and makes room while the atoms are at rest.
+        for _ in range(3):
+            neighbors(start, **system).status.check()
         there_and_back().status.check()
         before = neighbors.rebuilds
         there_and_back()

@@ -36,7 +36,7 @@ constexpr static const double MAX_CELL_LENGTH = 1e60;
 enum class Algorithm : uint8_t {
   /// The faster one for the input's shape.
   Auto,
-  /// Always bin the atoms. The CPU does so in any case.
+  /// Search every system as a large one: with bins, as the CPU does in any case.
   CellList,
   /// Try every pair of atoms in each system of at most 2,000, unless it has very many images or
   /// `max_neighbors`.

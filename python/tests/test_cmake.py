@@ -34,7 +34,11 @@ def build(project, folder, *arguments):
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
-    return build("tests/consumers/cpp", tmp_path_factory.mktemp("cpp"), tn.cmake_prefix_path())
+    """The package finds the torch beside it. On a host where it is only unpacked, there is none."""
+    is_installed = Path(tn.__file__).parents[1] == TORCH.parent
+    torch = [] if is_installed else [f"-DTCH_NEIGHBORS_TORCH={TORCH}"]
+    folder = tmp_path_factory.mktemp("cpp")
+    return build("tests/consumers/cpp", folder, tn.cmake_prefix_path(), *torch)
 
 
 @pytest.fixture(scope="module")

@@ -152,7 +152,7 @@ def test_a_skin_decides_inside_a_graph(cuda):
 
 
 @pytest.mark.parametrize("form", ["eager", "saved", "frozen"])
-def test_a_scripted_list_keeps_its_bins_and_grows(device, form, tmp_path):
+def test_a_scripted_list_keeps_its_candidates_and_grows(device, form, tmp_path):
     module = tn.scriptable.NeighborList(3.0, skin=0.5, full=True, sorted=True).eval()
     if form != "eager":
         module = torch.jit.script(module)
@@ -179,7 +179,8 @@ def test_a_scripted_list_keeps_its_bins_and_grows(device, form, tmp_path):
     with pytest.raises(RuntimeError, match="too many pairs: required"):
         module(positions * 0.5, cell)
     assert_fresh(positions * 0.5)
-    assert module.rebuilds() == 2
+    # On a GPU the candidates have overflowed too, and were found again.
+    assert module.rebuilds() == (3 if device.type == "cuda" else 2)
 
 
 def test_a_step_that_raises_on_nan_is_repeated(device):

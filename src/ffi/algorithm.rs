@@ -8,7 +8,7 @@ pub enum Algorithm {
     /// The faster one for the input's shape.
     #[default]
     Auto,
-    /// Always bin the atoms. The CPU does so in any case.
+    /// Search every system as a large one: with bins, as the CPU does in any case.
     CellList,
     /// Try every pair of atoms in each system of at most 2,000, unless it has very many images or
     /// `max_neighbors`.

@@ -1,9 +1,10 @@
 //! Each atom's nearest, against brute force, with and without a cutoff.
 
 use fastrand::Rng;
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 use tch_neighbors::{
-    CudaGraph, Error, Limit, NeighborList, Options, Symmetrize, neighbor_matrix, neighbor_pairs,
+    Algorithm, CudaGraph, Error, Limit, NeighborList, Options, Symmetrize, neighbor_matrix,
+    neighbor_pairs,
 };
 
 use crate::clouds::Cloud;
@@ -26,6 +27,7 @@ pub fn register(suite: &mut Suite) {
     suite.devices(a_list_grows_to_hold_symmetric_shells);
     suite.once(large_duplicates_cost_no_more_than_distinct_points);
     suite.gpu(replays_follow_the_density);
+    suite.gpu(a_leaf_at_a_time_finds_what_the_cpu_does);
 }
 
 /// Of a scene that is rounded to `kind`.
@@ -81,7 +83,9 @@ pub fn random_cap(rng: &mut Rng, side: f64) -> Cap {
 
 fn every_cloud_matches_brute_force(variant: Variant) {
     let mut rng = Rng::with_seed(41);
-    for cloud in Cloud::ALL.into_iter().cycle().take(scaled(105, 7)) {
+    let algorithms = [Algorithm::Auto, Algorithm::CellList].into_iter().cycle();
+    for (cloud, algorithm) in Cloud::ALL.into_iter().cycle().zip(algorithms).take(scaled(105, 7)) {
+        let variant = Variant { algorithm, ..variant };
         let (mut scene, side) = cloud.scene(&mut rng, scaled(400, 100));
         scene.cutoff = side * rng.choice([INFINITY, INFINITY, 0.2, 30.0]).unwrap();
         assert_every_format(&scene, variant, random_cap(&mut rng, side), cloud);
@@ -130,6 +134,22 @@ fn large_clouds_match_brute_force_in_sampled_rows(variant: Variant) {
         found.count = found.slots.len();
         let expected = rows(&scene, variant.kind, nearest(16), (0..atoms).filter(is_sampled));
         found.assert_is(&expected, (cloud, periodic));
+    }
+}
+
+/// Systems that are large enough for the GPU's short cut, and too large for brute force.
+fn a_leaf_at_a_time_finds_what_the_cpu_does() {
+    let mut rng = Rng::with_seed(47);
+    for cloud in Cloud::ALL.into_iter().cycle().take(scaled(70, 4)) {
+        let (mut scene, side) = cloud.scene(&mut rng, scaled(4000, 500));
+        scene.cutoff = side * rng.choice([INFINITY, INFINITY, 0.1, 0.2]).unwrap();
+        let (most, own) = (rng.choice([1, 3, 12, 20, 31, 32]).unwrap(), rng.u8(..4) == 0);
+        let kind = rng.choice([Kind::Float, Kind::Double]).unwrap();
+        let [cpu, gpu] = [Device::Cpu, GPU].map(|device| {
+            let variant = Variant { device, kind, algorithm: Algorithm::CellList };
+            scene.search(variant, |all| all.full(true).max_neighbors(most).self_pairs(own)).unwrap()
+        });
+        gpu.assert_is(&cpu.slots, (cloud, most, own, kind, &scene.cells, &scene.pbc));
     }
 }
 

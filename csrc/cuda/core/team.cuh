@@ -8,6 +8,7 @@ namespace tchn {
 template <int kWarpCount, int kTeamsInBlock = 1>
 struct Team {
     static constexpr int kWarps = kWarpCount, kThreads = kWarps * kWarp, kInBlock = kTeamsInBlock;
+    static_assert(kInBlock <= 2, "each team has a barrier, named by a constant");
 
     const unsigned warp = warp_in_block();
     unsigned leader = 0;
@@ -30,7 +31,7 @@ struct Team {
         } else if constexpr (kInBlock == 1) {
             __syncthreads();
         } else {
-            __barrier_sync_count(1 + in_block(), kThreads);
+            in_block() == 0 ? __barrier_sync_count(1, kThreads) : __barrier_sync_count(2, kThreads);
         }
     }
 
@@ -41,13 +42,7 @@ struct Team {
         } else if constexpr (kInBlock == 1) {
             return __syncthreads_or(own);
         } else {
-            unsigned some;
-            asm volatile("{ .reg .pred own; setp.ne.u32 own, %1, 0;"
-                         "  barrier.red.or.pred own, %2, %3, own; selp.u32 %0, 1, 0, own; }"
-                         : "=r"(some)
-                         : "r"(unsigned(own)), "r"(1 + in_block()), "n"(kThreads)
-                         : "memory");
-            return some;
+            return in_block() == 0 ? any_at<1>(own) : any_at<2>(own);
         }
     }
 
@@ -68,6 +63,17 @@ struct Team {
             if (any(!goes_on))
                 return;
         }
+    }
+
+    template <int kBarrier>
+    __device__ static bool any_at(bool own) {
+        unsigned some;
+        asm volatile("{ .reg .pred own; setp.ne.u32 own, %1, 0;"
+                     "  barrier.red.or.pred own, %2, %3, own; selp.u32 %0, 1, 0, own; }"
+                     : "=r"(some)
+                     : "r"(unsigned(own)), "n"(kBarrier), "n"(kThreads)
+                     : "memory");
+        return some;
     }
 };
 

@@ -71,6 +71,10 @@ constexpr unsigned kFineOccupancy = 2;
 // fewest and most hits that it holds.
 constexpr int kTreeWarps = 4, kTreeTile = 16, kFewestHeld = 128, kMostHeld = 1024;
 
+// So few nearest are sought a leaf at a time, among at least so many atoms, or when
+// `Algorithm::CellList` asks for the ways of a large system.
+constexpr int kMostByLeaf = 32, kFewestAtomsByLeaf = 1 << 14;
+
 // Stores start at a multiple of this many slots, so that they cover whole sectors.
 constexpr int kStoreAlignment = 8;
 

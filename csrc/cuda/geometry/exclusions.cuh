@@ -40,10 +40,14 @@ struct Excluded {
 
 // Both arrays start zeroed.
 struct Exclusions {
+    // Bonded atoms are numbered closely, so this settles most pairs without the hash set.
+    struct alignas(8) Partners {
+        unsigned next; // a bit for each of the 32 atoms from this one on
+        unsigned span; // the furthest that the number of any other is
+    };
+
     unsigned* entries; // 1 + an exclusion's number
-    // More than the furthest that an atom's number is from one that it excludes. Bonded atoms are
-    // numbered closely, so this spares most pairs the search.
-    unsigned* spans;
+    Partners* partners;
 
     __host__ __device__ static unsigned size(const Input& input) {
         return input.exclusion_count == 0 ? 0 : 2u * input.exclusion_count + 1;
@@ -63,16 +67,26 @@ struct Exclusions {
     // Its atoms are in range.
     __device__ void insert(const Input& input, unsigned number) const {
         const Excluded pair = Excluded::given(input, number);
-        if (!find(input, pair, [&](unsigned* entry) { return atomicCAS(entry, 0, number + 1); }))
-            atomicMax(spans + pair.low, pair.high - pair.low + 1),
-                atomicMax(spans + pair.high, pair.high - pair.low + 1);
+        const unsigned apart = pair.high - pair.low;
+        if (apart < 32) {
+            atomicOr(&partners[pair.low].next, 1u << apart);
+        } else {
+            atomicMax(&partners[pair.low].span, apart), atomicMax(&partners[pair.high].span, apart);
+        }
+        if (apart >= 32 || input.tensors.exclusion_shifts)
+            find(input, pair, [&](unsigned* entry) { return atomicCAS(entry, 0, number + 1); });
     }
 
     __device__ bool has(const Input& input, int i, int j, Shift shift) const {
-        return input.exclusion_count != 0 && unsigned(abs(j - i)) < spans[i] &&
-               find(
-                   input, {i, j, unpack_shift(input.tensors.exclusion_shifts ? shift : 0)},
-                   [](const unsigned* entry) { return *entry; });
+        if (input.exclusion_count == 0)
+            return false;
+        const unsigned apart = abs(j - i);
+        const Partners own = partners[apart < 32 ? min(i, j) : i];
+        const bool may_have = apart < 32 ? own.next >> apart & 1 : apart <= own.span;
+        if (!may_have || (apart < 32 && !input.tensors.exclusion_shifts))
+            return may_have;
+        return find(input, {i, j, unpack_shift(input.tensors.exclusion_shifts ? shift : 0)},
+                    [](const unsigned* entry) { return *entry; });
     }
 };
 

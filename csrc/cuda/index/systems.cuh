@@ -112,7 +112,7 @@ __device__ inline void place_systems(const Input& input, const Workspace<T>& wor
 template <typename U>
 __device__ inline void clear(U* values, unsigned count) {
     for (unsigned at = grid_thread(); values && at < count; at += grid_threads())
-        values[at] = 0;
+        values[at] = {};
 }
 
 // Leaves a box around the block's atoms, for the curve.
@@ -157,7 +157,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     clear(work.chain, work.chain_words(input));
     if (rarely(input.per_pair)) {
         clear(work.exclusions.entries, Exclusions::size(input));
-        clear(work.exclusions.spans, input.atoms);
+        clear(work.exclusions.partners, input.atoms);
         check_selection(input, note);
     }
     if (rarely(uses_tree(input)))

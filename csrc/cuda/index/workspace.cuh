@@ -100,6 +100,13 @@ struct alignas(16) Box : Bounds<T> {
     int first_atom; // the lowest number in it
 };
 
+inline bool seeks_by_leaf(const Input& input) {
+    const Settings& options = input.options;
+    return options.max_neighbors <= kMostByLeaf && options.tie_tolerance < 0 && !input.queries &&
+           !input.per_pair &&
+           (input.atoms >= kFewestAtomsByLeaf || options.algorithm == Algorithm::CellList);
+}
+
 template <typename T>
 struct Workspace {
     Counters* counters;
@@ -126,6 +133,7 @@ struct Workspace {
     CurvePoint<T>* curve = nullptr;
     Box<T>* boxes[kTreeLevels] = {};
     Range* query_systems = nullptr;
+    unsigned* written = nullptr; // a bit for each place whose row the short cut has written
 
     int64_t bytes = 0;
     unsigned direct_atoms; // larger systems are indexed
@@ -155,10 +163,11 @@ struct Workspace {
         carve(extents, has_extents ? atoms : 0);
         carve(wraps, atoms);
         carve(exclusions.entries, Exclusions::size(input));
-        carve(exclusions.spans, input.exclusion_count != 0 ? atoms : 0);
+        carve(exclusions.partners, input.exclusion_count != 0 ? atoms : 0);
         if (uses_tree(input)) {
             carve(curve, atoms);
             carve(query_systems, input.query_count);
+            carve(written, seeks_by_leaf(input) ? atoms / kWarp + 1 : 0);
         } else {
             carve(fractions, has_extents && may_have_lattice(input) ? atoms + 2 : 0);
             carve(chain, has_extents && direct_atoms != 0 ? chain_words(input) : 0);

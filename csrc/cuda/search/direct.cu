@@ -192,8 +192,8 @@ struct RowShare {
     }
 };
 
-template <typename T, int kW>
-__global__ void __launch_bounds__(kBlockThreads, blocks_per_sm<T>(kBlockWarps, kW))
+template <typename T>
+__global__ void __launch_bounds__(kBlockThreads, blocks_per_sm<T>(kBlockWarps, kWarpsAt64))
     walk_direct(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work,
                 bool follows_prepare) {
     __shared__ DirectMemory<T> memories[kBlockWarps];
@@ -250,18 +250,13 @@ void Sequence<T>::direct(bool follows_prepare) {
     const int64_t slots = search.output.slots;
     const int64_t pairs = slots != 0 ? slots / input.atoms : may_have_lattice(input) ? 60 : 24;
     int& bits = work.lane_bits;
-    const auto env = [](const char* name, int usual) {
-        return getenv(name) ? atoi(getenv(name)) : usual;
-    };
-    const int usual =
-                  env("TCHN_HITS", may_have_lattice(input) ? kUsualLaneHits : kUsualLaneHits / 2),
-              lanes = env("TCHN_LANES", kDirectLanes);
-    while (bits < 5 && (pairs > usual << bits || int64_t{2} * input.atoms << bits <= lanes))
+    // Molecules' rows differ more than solids' do.
+    const int usual = may_have_lattice(input) ? kUsualLaneHits : kUsualLaneHits / 2;
+    while (bits < 5 && (pairs > usual << bits || int64_t{2} * input.atoms << bits <= kDirectLanes))
         ++bits;
     work.segment = work.counts;
-    launch(env("TCHN_W", 32) == 32 ? walk_direct<T, 32> : walk_direct<T, 24>,
-           blocks_for(input.atoms, kBlockThreads >> bits), kBlockThreads, search, work,
-           follows_prepare);
+    launch(walk_direct<T>, blocks_for(input.atoms, kBlockThreads >> bits), kBlockThreads, search,
+           work, follows_prepare);
 }
 
 template void Sequence<float>::direct(bool);

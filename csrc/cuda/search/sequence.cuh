@@ -18,6 +18,7 @@ struct Sequence {
     void direct(bool follows_prepare);
     void rows();
     void tree();
+    void leaf_rows();
 
     static int64_t over(int64_t items) { return blocks_for(items, kBlockThreads); }
 

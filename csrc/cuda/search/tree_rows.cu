@@ -46,6 +46,7 @@ struct Queries {
                 Query<T>::of(input, work.grid_of_row(input, row), centre_of<T>(input, row), system);
             memory.ladders[lane_id()] = Ladder<T>::of(input, work, memory.queries[lane_id()]);
         }
+        __syncwarp();
 #pragma unroll 1
         for (; lanes != 0 && !meter.stopped; lanes &= lanes - 1) {
             const int lane = __ffs(lanes) - 1;
@@ -72,12 +73,17 @@ __device__ bool has_enough_beside(const Input& input, const Workspace<T>& work, 
                           0.0);
     const unsigned end = min(place + side, system.first + system.count);
     unsigned within = 0;
-#pragma unroll 4
-    for (unsigned at = max(place, system.first + side) - side; at < end; ++at) {
-        const Point<T> other = work.sites[at];
-        const Vec<T> delta = other.position - own.position;
-        within += dot(delta, delta) < radius * radius && other.atom == own.atom;
-    }
+    const auto count = [&](unsigned first, unsigned end) {
+#pragma unroll 8
+        for (unsigned at = first; at < end; ++at) {
+            const Point<T> other = work.sites[at];
+            const Vec<T> delta = other.position - own.position;
+            within += dot(delta, delta) < radius * radius && other.atom == own.atom;
+        }
+    };
+    count(place, end);
+    if (within <= wanted)
+        count(max(place, system.first + side) - side, place);
     return within > wanted;
 }
 
@@ -162,7 +168,10 @@ __global__ void __launch_bounds__(kTreeWarps* kWarp, blocks_per_sm<T>(kTreeWarps
     // Slots fit 32 bits, by the limit on pairs.
     const unsigned first = slots.open_row(search, queries.row, queries.exists), pairs = slots.pairs;
     pad_matrix_rows(search, turntable, queries.exists, queries.row, pairs);
-    queries.each(__ballot_sync(kAllLanes, pairs != 0), [&](int lane, NearestFinder<T>& finder) {
+    const unsigned place = grid_thread() / kWarp * work.tile_size + lane_id();
+    const bool is_left =
+        pairs != 0 && !(work.written && work.written[place / kWarp] >> place % kWarp & 1);
+    queries.each(__ballot_sync(kAllLanes, is_left), [&](int lane, NearestFinder<T>& finder) {
         const unsigned length = from_lane(pairs, lane);
         const Point<T> from = finder.walker.query.point;
         const bool is_long = length > room / 2;
@@ -218,6 +227,8 @@ void Sequence<T>::tree() {
     count<sum_tree_rows<T>>(over(work.counts / 4));
     if (search.pass == Pass::Count)
         return;
+    if (work.written)
+        leaf_rows();
     launch.shared_bytes = held_bytes;
     launch(
         write_tree_rows<T>,

@@ -30,6 +30,11 @@ struct ImageRange {
 
     __device__ unsigned count() const { return size.x * size.y * size.z; }
 
+    __device__ bool has(Vec<int> laps) const {
+        const Vec<unsigned> past = (laps - low).as<unsigned>();
+        return past.x < size.x && past.y < size.y && past.z < size.z;
+    }
+
     __device__ Shift at(const Grid& grid, unsigned number) const {
         const unsigned line = number / size.z, plane = line / size.y;
         return (low.x + int(plane)) * grid.image[0] +
@@ -49,6 +54,21 @@ __device__ inline FaultKind images_fault(const Grid& grid, double radius) {
                          absolute(grid.unimodular[1]) * reach.y +
                          absolute(grid.unimodular[2]) * reach.z;
     return max_abs(furthest) > MAX_IMAGE_SHIFT ? FaultKind::CellTooSkewed : kSound;
+}
+
+template <typename T>
+constexpr T kRounding = sizeof(T) == 4 ? 0x1p-20 : 0x1p-49;
+
+template <typename T>
+__device__ inline T square_of(Vec<T> a) {
+    return fma(a.x, a.x, fma(a.y, a.y, a.z * a.z));
+}
+
+// Half of what wrapping can do to a distance of up to `radius`, from a point whose coordinates are
+// up to `size`. Without a lattice the tree's positions are exact.
+template <typename T>
+__device__ inline T tree_slack(T size, T radius, T wrap_error) {
+    return wrap_error == 0 ? 0 : (size + radius) * kRounding<T> + wrap_error;
 }
 
 // What a walk needs to know of its query. A warp works it out for several at once.
@@ -153,8 +173,6 @@ private:
         is_done = !take(is_hit, hit);
     }
 
-    __device__ static T square_of(Vec<T> a) { return fma(a.x, a.x, fma(a.y, a.y, a.z * a.z)); }
-
     // Whether a box that is as far as the bound can hold a tie that comes before it. Without a
     // lattice rounding keeps this exact, so few of many equal hits need be seen.
     __device__ bool may_break_tie(const Box<T>& box, Vec<T> from, T slack) const {
@@ -165,16 +183,13 @@ private:
 
     template <typename Take>
     __device__ void descend(Shift image, Take take) {
-        constexpr T kRounding = sizeof(T) == 4 ? 0x1p-20 : 0x1p-49;
         Vec<T> from = query.at;
         if (image != 0)
             from = pair_delta({}, query.point.position, -image - query.wrap, query.grid->cell);
-        const T slack = query.slack == 0
-                            ? 0
-                            : (max_abs(from) + from_bits(bound.distance)) * kRounding + query.slack;
+        const T slack = tree_slack(max_abs(from), from_bits(bound.distance), query.slack);
         // The least addend stands for what squares lose when they underflow.
         const auto reach = [&] {
-            const T radius = from_bits(bound.distance) * (1 + kRounding) + 2 * slack;
+            const T radius = from_bits(bound.distance) * (1 + kRounding<T>)+2 * slack;
             return fma(radius, radius, T(sizeof(T) == 4 ? 0x1p-140 : 0x1p-1060));
         };
         const unsigned begin = query.system.first, last = begin + query.system.count - 1;

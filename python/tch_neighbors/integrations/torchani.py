@@ -20,8 +20,10 @@ __all__ = ["Neighborlist"]
 class Neighborlist(neighbors.Neighborlist):  # type: ignore[misc]
     """For a model's `neighborlist`. It takes padded batches and any cell, and can be scripted."""
 
-    __constants__ = ("largest_cutoff",)
-    largest_cutoff = LARGEST_CUTOFF
+    def __init__(self) -> None:
+        super().__init__()
+        # Not a constant: a saved script would spell this float as an integer, and fail to load.
+        self.largest_cutoff = LARGEST_CUTOFF
 
     def forward(
         self,
