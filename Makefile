@@ -110,12 +110,15 @@ test-pretrained: $(TORCH) $(TORCH_STAMP) $(PRETRAINED_STAMP)
 	PYTHON="$(abspath $(VENV))/bin/python" $(CARGO) test $(MANIFEST) --release --example squad \
 		--features examples-common/tokenizers --config examples/squad/tests/quick_build.toml -- --ignored
 
-# The crate as it would be published, without nvcc. Cargo's own check would use a second profile.
+# The crate as it would be published, without nvcc, and its reference as docs.rs builds it.
+# Cargo's own check would use a second profile.
 test-crate: $(TORCH)
 	rm -rf target/package
 	$(CARGO) package --no-verify --allow-dirty --target-dir target
 	tar -xmf target/package/*.crate -C target/package
 	NVCC=none $(CARGO) test --release --manifest-path target/package/*/Cargo.toml --target-dir target
+	env -u LIBTORCH DOCS_RS=1 cargo doc --release --no-deps --features tch/doc-only \
+		--manifest-path target/package/*/Cargo.toml --target-dir target/package/docs
 
 wheel: $(TORCH_STAMP) $(TEST_STAMP)
 	rm -rf $(WHEELS)

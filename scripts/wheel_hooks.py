@@ -78,8 +78,10 @@ class BuildLibrary(BuildHookInterface):
         self.scratch = tempfile.TemporaryDirectory()
         if self.target_name == "sdist":
             # A wheel would inherit the pin from PKG-INFO, whichever torch it was built for.
+            # The extras go too, since hatchling takes any requirement there for the whole list.
             self.metadata.core.dependencies.clear()
-            self.metadata.core.dynamic.append("dependencies")
+            self.metadata.core.optional_dependencies.clear()
+            self.metadata.core.dynamic.extend(["dependencies", "optional-dependencies"])
             return
         if version == "editable":
             sys.exit("tch_neighbors has no editable install: leave out -e.")

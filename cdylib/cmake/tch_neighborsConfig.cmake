@@ -71,7 +71,8 @@ function(_tch_neighbors_import)
     # The package is <prefix>/lib/tch_neighbors.
     get_filename_component(include "${package}/../../include" ABSOLUTE)
   endif()
-  set(libraries "${build}/libtch_neighbors.so" "${torch}/lib/libtorch_cpu.so" "${torch}/lib/libc10.so")
+  # A package's compiled code needs libtorch.so, and finds it only if it is loaded already.
+  set(libraries "${build}/libtch_neighbors.so" "${torch}/lib/libtorch.so" "${torch}/lib/libtorch_cpu.so" "${torch}/lib/libc10.so")
   if(has_cuda)
     list(APPEND libraries "${torch}/lib/libtorch_cuda.so" "${torch}/lib/libc10_cuda.so")
   endif()

@@ -48,9 +48,7 @@ def beside(positions: Any, name: str, values: ArrayLike) -> Any:
     """An array as a tensor on the device of `positions`. Anything else is left as it is."""
     if values is None or isinstance(values, Tensor) or not hasattr(values, "__array__"):
         return values
-    tensor = _host_tensor(name, values, None)
-    if tensor.dtype in OTHER_INTEGERS:
-        tensor = tensor.long()
+    tensor = _widened(_host_tensor(name, values, None))
     if isinstance(positions, Tensor) and not positions.is_cpu:
         return tensor.to(positions.device, non_blocking=True)
     return tensor
@@ -92,7 +90,7 @@ def as_exclusion_shifts(exclusion_shifts: ArrayLike) -> Tensor | None:
 def _index_table(name: str, values: ArrayLike, empty: tuple[int, int]) -> Tensor | None:
     if values is None or isinstance(values, Tensor):
         return values
-    table = _host_tensor(name, values, None)
+    table = _widened(_host_tensor(name, values, None))
     # An empty list has neither the shape nor the dtype.
     return table if table.numel() else table.new_empty(empty, dtype=torch.int64)
 
@@ -121,6 +119,10 @@ def pbc_flags(pbc: Tensor | None) -> Tensor | None:
     return pbc.expand(3) if pbc.dim() == 0 else pbc
 
 
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.long() if tensor.dtype in OTHER_INTEGERS else tensor
+
+
 def _host_tensor(name: str, values: ArrayLike, dtype: torch.dtype | None) -> Tensor:
     try:
         # The arrays that torch.compile sees are tensors already.
@@ -131,6 +133,6 @@ def _host_tensor(name: str, values: ArrayLike, dtype: torch.dtype | None) -> Ten
         array = values.__array__()
         tensor = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
         return tensor if dtype is None or tensor.dtype is dtype else tensor.to(dtype)
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
+    except (TypeError, ValueError, RuntimeError) as error:
+        kind = ValueError if isinstance(error, ValueError) else TypeError
         raise kind(f"{name}: expected a tensor, an array or a list, got {values!r}") from error

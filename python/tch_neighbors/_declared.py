@@ -14,6 +14,7 @@ from ._arguments import (
     as_exclusions,
     as_type_cutoffs,
 )
+from ._portable import stated_dtype
 
 
 class Options(TypedDict, total=False):
@@ -78,6 +79,7 @@ def shared_arguments(
     if exclusion_shifts is not None:
         exclusion_shifts = as_exclusion_shifts(exclusion_shifts)
     pbc, pbc_mask = (None, -1) if pbc is None else as_axes(pbc)
+    stated = stated_dtype(index_dtype)
     values = (
         cell,
         pbc,
@@ -85,7 +87,7 @@ def shared_arguments(
         pbc_mask,
         full,
         shifts,
-        index_dtype,
+        stated,
         sorted,
         min_cutoff,
         self_pairs,
@@ -132,7 +134,7 @@ def shared_arguments(
         return values[:9]
     if sorted is not False:
         return values[:8]
-    if index_dtype is not torch.int64:
+    if stated is not None:
         return values[:7]
     if shifts is not False:
         return values[:6]

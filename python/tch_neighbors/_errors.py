@@ -84,6 +84,10 @@ class _OfQuery:
     def atom(self) -> int:
         return self.query
 
+    @atom.setter
+    def atom(self, query: int) -> None:
+        self.query = query
+
 
 class InvalidQueryBatch(_OfQuery, InvalidBatch):
     """An index of `query_batch` is negative, below the one before it, or has no row."""

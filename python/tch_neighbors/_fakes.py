@@ -1,6 +1,7 @@
 """The shapes and types of the operators' results, for torch.compile and torch.export."""
 
 import functools
+import math
 from typing import Any
 
 import torch
@@ -35,6 +36,20 @@ STATUS_WORDS = 4
 
 def _unknown_size() -> Any:
     return torch.library.get_ctx().new_dynamic_size()
+
+
+def _slots(given: dict[str, Any], *padded_with: Any) -> Any:
+    """Padding needs something to point at, so a size of zero leaves no slots.
+
+    Compilers specialise on an input's being empty, but not on a size that depends on the data.
+    """
+    if "capacity" not in given:
+        return _unknown_size()
+    # It is slow to import.
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    doubtful = (size for size in padded_with if not statically_known_true(size > 0))
+    return math.prod((torch.sym_min(size, 1) for size in doubtful), start=given["capacity"])
 
 
 def _require_values(first: Tensor, **others: Any) -> None:
@@ -89,10 +104,7 @@ def _search(operator: Operator, *values: Any) -> list[Tensor]:
         width = _unknown_size() if operator is EXACT_MATRIX else given["width"]
         layout, results = matrix_layout(given["shifts"]), _list_results(given, (atoms, width))
     else:
-        # Compilers specialise on a size of zero, so a symbolic size is not zero.
-        sizes = (atoms, given.get("points", positions).shape[0])
-        is_empty = any(isinstance(size, int) and size == 0 for size in sizes)
-        slots = _unknown_size() if "capacity" not in given else 0 if is_empty else given["capacity"]
+        slots = _slots(given, atoms, given.get("points", positions).shape[0])
         layout = pairs_layout(given["shifts"], given["sorted"])
         results = _list_results(given, (slots,))
     results["status"] = ((STATUS_WORDS,), torch.int64)
@@ -112,11 +124,8 @@ for _operator in (
 
 
 def _derived_slots(given: dict[str, Any], *padded_with: Any) -> Any:
-    """Padding needs something to point at. Compilers specialise on a size of zero."""
     _require_values(given["pairs"], **given)
-    if "capacity" not in given:
-        return _unknown_size()
-    return 0 if any(isinstance(n, int) and n == 0 for n in padded_with) else given["capacity"]
+    return _slots(given, *padded_with)
 
 
 def _within(operator: Operator, *values: Any) -> list[Tensor]:

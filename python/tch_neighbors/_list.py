@@ -24,6 +24,7 @@ from ._arguments import (
 from ._calls import LIST_PAIRS, PADDED_PAIRS, ask, search
 from ._declared import DEFAULTS, Options, shared_arguments
 from ._errors import TooManyPairs
+from ._portable import stated_cutoff
 from ._result import Outputs
 from ._search import RepeatedSearch
 from ._status import NeighborStatus
@@ -86,7 +87,8 @@ class NeighborList(RepeatedSearch):
             return self._search_eagerly(positions, shared)
         if self._frozen_capacity is not None:
             capacity = self._frozen_capacity
-            return search(PADDED_PAIRS, positions, self._cutoff, capacity, False, *shared)
+            cutoff = stated_cutoff(self._cutoff, self._options["max_neighbors"])
+            return search(PADDED_PAIRS, positions, cutoff, capacity, False, *shared)
         if would_lose_a_check():
             raise RuntimeError(
                 "a NeighborList cannot be traced or exported while its capacity may change: "

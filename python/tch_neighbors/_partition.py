@@ -4,13 +4,13 @@ from typing import cast
 
 from torch import Tensor
 
-from ._arguments import ArrayLike
+from ._arguments import ArrayLike, as_positions
 from ._calls import PARTITION, search
 from ._declared import shared_arguments
 
 
 def partition(
-    positions: Tensor, parts: int, *, cell: ArrayLike = None, pbc: ArrayLike = None
+    positions: ArrayLike, parts: int, *, cell: ArrayLike = None, pbc: ArrayLike = None
 ) -> Tensor:
     """`[atoms]` int64: each atom's part, of compact regions whose sizes differ by at most one.
 
@@ -21,8 +21,8 @@ def partition(
 
 
 def owners(
-    positions: Tensor, parts: int, only: int | None, cell: ArrayLike, pbc: ArrayLike
+    positions: ArrayLike, parts: int, only: int | None, cell: ArrayLike, pbc: ArrayLike
 ) -> Tensor:
     """With `only`, the atoms of the other parts get -1, which is less work."""
-    system = shared_arguments(cell, pbc)
+    positions, system = as_positions("positions", positions), shared_arguments(cell, pbc)
     return cast(Tensor, search(PARTITION, positions, parts, only, *system))

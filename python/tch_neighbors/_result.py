@@ -1,11 +1,12 @@
 """What a search returns."""
 
+import math
 from collections.abc import Iterator
 from typing import cast
 
 from torch import Tensor
 
-from ._arguments import number
+from ._arguments import LARGEST_CUTOFF, number
 from ._calls import (
     EXACT_TRIPLETS,
     EXACT_WITHIN,
@@ -94,6 +95,7 @@ class Outputs(Results):
         waits, not even for this list's status: a failed list gives a result with the same error.
         """
         cutoff = cutoff if type(cutoff) is float else number("cutoff", cutoff)
+        cutoff = LARGEST_CUTOFF if cutoff == math.inf else cutoff
         if cutoff > self._cutoff:
             expected = f"at most the list's cutoff, {self._cutoff}"
             raise ValueError(f"cutoff: expected {expected}, got {cutoff}")

@@ -24,6 +24,7 @@ from ._declared import (
     table_for_reverse,
 )
 from ._matrix import NeighborMatrix
+from ._portable import stated_cutoff, with_indices
 from ._result import NeighborPairs
 
 
@@ -120,6 +121,7 @@ def neighbor_pairs(
     if radii is not None and not isinstance(radii, Tensor):
         radii = beside(positions, "radii", radii)
     type_cutoffs = as_type_cutoffs(type_cutoffs)
+    cutoff = stated_cutoff(cutoff, max_neighbors)
     shared = shared_arguments(
         cell,
         pbc,
@@ -151,7 +153,7 @@ def neighbor_pairs(
     layout, no_groups = pairs_layout(shifts, sorted), obstacle_to_groups(repeatable, sorted)
     table = table_for_reverse(type_cutoffs, symmetrize)
     return NeighborPairs(
-        results,
+        with_indices(results, index_dtype),
         cutoff,
         capacity is None,
         no_reverse,
@@ -194,6 +196,7 @@ def cross_pairs(
         queries = as_positions("queries", queries)
     if query_batch is not None and not isinstance(query_batch, Tensor):
         query_batch = beside(queries, "query_batch", query_batch)
+    cutoff = stated_cutoff(cutoff, max_neighbors)
     shared = shared_arguments(
         cell,
         pbc,
@@ -225,7 +228,7 @@ def cross_pairs(
         )
     layout = pairs_layout(shifts, sorted)
     return NeighborPairs(
-        results,
+        with_indices(results, index_dtype),
         cutoff,
         capacity is None,
         "two sets",
@@ -281,6 +284,7 @@ def neighbor_matrix(
         active = beside(positions, "active", active)
     if radii is not None and not isinstance(radii, Tensor):
         radii = beside(positions, "radii", radii)
+    cutoff = stated_cutoff(cutoff, max_neighbors)
     shared = shared_arguments(
         cell,
         pbc,
@@ -308,7 +312,9 @@ def neighbor_matrix(
         results = search(EXACT_MATRIX, positions, cutoff, *shared)
     else:
         results = search(PADDED_MATRIX, positions, cutoff, width, False, *shared)
-    return NeighborMatrix(results, cutoff, width is None, "", matrix_layout(shifts))
+    return NeighborMatrix(
+        with_indices(results, index_dtype), cutoff, width is None, "", matrix_layout(shifts)
+    )
 
 
 class RepeatedSearch:
@@ -400,7 +406,7 @@ class RepeatedSearch:
         table = table_for_reverse(as_type_cutoffs(type_cutoffs), symmetrize)
         layout, no_groups = pairs_layout(shifts, sorted), obstacle_to_groups(repeatable, sorted)
         return NeighborPairs(
-            results,
+            with_indices(results, index_dtype),
             self._cutoff,
             False,
             no_reverse,

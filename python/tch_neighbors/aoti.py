@@ -2,13 +2,15 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
+
+from ._calls import by_name
 
 __all__ = ["export_potential", "save"]
 
@@ -54,7 +56,7 @@ def export_potential(
     shapes, atoms = torch.export.ShapesCollection(), Dim("atoms")
     for each in (inputs[0], *inputs[2:]):
         shapes[each] = {0: atoms}
-    return torch.export.export(graph, inputs, dynamic_shapes=shapes)
+    return torch.export.export(graph, inputs, dynamic_shapes=shapes.dynamic_shapes(graph, inputs))
 
 
 def _outer_sum(rows: Tensor, gradients: Tensor) -> Tensor:
@@ -73,7 +75,8 @@ def save(program: ExportedProgram, path: str | os.PathLike[str], **configs: Any)
     names = program.graph_signature.user_inputs
     nodes = program.graph.find_nodes(op="placeholder")
     values = {node.name: node.meta.get("val") for node in nodes}
-    inputs = [_describe(str(name), values.get(name), program.range_constraints) for name in names]
+    ranges, not_zero = program.range_constraints, set(_sizes_that_padding_needs(program))
+    inputs = [_describe(str(name), values.get(name), ranges, not_zero) for name in names]
     record = json.dumps(
         {"torch": torch.__version__, "processor": _instruction_sets(), "inputs": inputs}
     )
@@ -82,19 +85,48 @@ def save(program: ExportedProgram, path: str | os.PathLike[str], **configs: Any)
     aoti_compile_and_package(program, package_path=os.fspath(path), inductor_configs=configs)
 
 
-def _describe(name: str, value: object, ranges: dict[Any, Any]) -> dict[str, object]:
+def _sizes_that_padding_needs(program: ExportedProgram) -> Iterator[Any]:
+    """Without atoms a list has no slots, while compiled code counts on its capacity."""
+    for node in program.graph.nodes:
+        if getattr(node.target, "namespace", None) != "tch_neighbors":
+            continue
+        given = by_name(node.target, node.args) | node.kwargs
+        if isinstance(given.get("index_dtype"), torch.dtype):
+            raise ValueError("program: expected no index_dtype in a call of an operator, got one")
+        if "capacity" in given:
+            values = torch.fx.node.map_arg(given, lambda argument: argument.meta["val"])
+            sets = (values.get(name) for name in ("positions", "queries", "points"))
+            sizes = [each.shape[0] for each in sets if each is not None] or values["pairs"].shape[
+                1:
+            ]
+            capacity = _expression(values["capacity"])
+            for size in map(_expression, sizes):
+                emptying = (symbol for symbol in size.free_symbols if size.subs(symbol, 0) == 0)
+                yield from (symbol for symbol in emptying if capacity.subs(symbol, 0) != 0)
+
+
+def _expression(size: Any) -> Any:
+    import sympy
+
+    return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
+
+
+def _describe(
+    name: str, value: object, ranges: dict[Any, Any], not_zero: set[Any]
+) -> dict[str, object]:
     if not (isinstance(value, Tensor) and value.is_contiguous()):
         raise ValueError(f"program: expected contiguous tensors as inputs, got the input {name}")
 
     def axis(size: Any) -> dict[str, object]:
-        expression = size.node.expr if isinstance(size, torch.SymInt) else None
-        if expression is None or expression.is_number:
+        expression = _expression(size)
+        if expression.is_number:
             return {"least": int(size), "most": int(size)}
         if not expression.is_symbol:
             raise ValueError(f"program: expected no derived Dim, got {expression} in {name}")
         bounds = ranges[expression]
         most = int(bounds.upper) if bounds.upper.is_Integer else None
-        return {"symbol": str(expression), "least": int(bounds.lower), "most": most}
+        least = max(int(bounds.lower), int(expression in not_zero))
+        return {"symbol": str(expression), "least": least, "most": most}
 
     # As libtorch names it, such as "Long".
     dtype = torch.empty(0, dtype=value.dtype, device="cpu").type()[len("torch.") : -len("Tensor")]

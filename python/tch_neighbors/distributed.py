@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 def share(
-    positions: Tensor,
+    positions: ArrayLike,
     cell: ArrayLike = None,
     pbc: ArrayLike = None,
     group: "dist.ProcessGroup | None" = None,

@@ -21,6 +21,7 @@ from ._arguments import (
     pbc_flags,
 )
 from ._declared import matrix_layout, obstacle_to_reverse, pairs_layout, table_for_reverse
+from ._portable import stated_cutoff, stated_dtype, with_indices
 from ._reverse import reverse_slots
 
 __all__ = [
@@ -138,6 +139,7 @@ def neighbor_pairs(
     `reverse` asks for the slot of each pair's mirror image.
     """
     cell, pbc = cell_vectors(cell), pbc_flags(pbc)
+    cutoff = stated_cutoff(cutoff, max_neighbors)
     shared = (
         cell,
         pbc,
@@ -145,7 +147,7 @@ def neighbor_pairs(
         -1,
         full,
         shifts,
-        index_dtype,
+        stated_dtype(index_dtype),
         sorted,
         min_cutoff,
         self_pairs,
@@ -169,7 +171,7 @@ def neighbor_pairs(
             positions, cutoff, capacity, check, *shared
         )
     return _named(
-        results,
+        with_indices(results, index_dtype),
         shifts,
         sorted,
         reverse,
@@ -197,6 +199,7 @@ def cross_pairs(
 ) -> Tensors:
     """`tch_neighbors.cross_pairs`, except that the call itself checks the status."""
     cell, pbc = cell_vectors(cell), pbc_flags(pbc)
+    cutoff = stated_cutoff(cutoff, max_neighbors)
     shared = (
         cell,
         pbc,
@@ -204,7 +207,7 @@ def cross_pairs(
         -1,
         False,
         shifts,
-        index_dtype,
+        stated_dtype(index_dtype),
         sorted,
         min_cutoff,
         False,
@@ -227,7 +230,7 @@ def cross_pairs(
         results = torch.ops.tch_neighbors.cross_pairs_padded(
             queries, points, cutoff, capacity, check, query_batch, *shared
         )
-    return _named(results, shifts, sorted, False, "two sets", None)
+    return _named(with_indices(results, index_dtype), shifts, sorted, False, "two sets", None)
 
 
 def system_offsets(found: Tensors, batch: Tensor | None, systems: int) -> Tensor:
@@ -317,6 +320,7 @@ def neighbor_matrix(
 ) -> MatrixTensors:
     """`tch_neighbors.neighbor_matrix`, except that the call itself checks the status."""
     cell, pbc = cell_vectors(cell), pbc_flags(pbc)
+    cutoff = stated_cutoff(cutoff, max_neighbors)
     shared = (
         cell,
         pbc,
@@ -324,7 +328,7 @@ def neighbor_matrix(
         -1,
         False,
         shifts,
-        index_dtype,
+        stated_dtype(index_dtype),
         False,
         min_cutoff,
         self_pairs,
@@ -347,7 +351,7 @@ def neighbor_matrix(
         results = torch.ops.tch_neighbors.neighbor_matrix_padded(
             positions, cutoff, width, check, *shared
         )
-    layout = matrix_layout(shifts)
+    results, layout = with_indices(results, index_dtype), matrix_layout(shifts)
     return MatrixTensors(
         results[0][1],
         results[1],
@@ -383,7 +387,9 @@ def partition(
     positions: Tensor, parts: int, cell: Tensor | None = None, pbc: Tensor | None = None
 ) -> Tensor:
     """`tch_neighbors.partition`."""
-    owners: Tensor = torch.ops.tch_neighbors.partition(positions, parts, None, cell, pbc)
+    owners: Tensor = torch.ops.tch_neighbors.partition(
+        positions, parts, None, cell_vectors(cell), pbc_flags(pbc)
+    )
     return owners
 
 

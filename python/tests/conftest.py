@@ -7,6 +7,9 @@ import torch
 
 from tch_neighbors._library import operators
 
+# Torch's caches of compiled graphs do not know which build of this library made them.
+os.environ.update(TORCHINDUCTOR_FX_GRAPH_CACHE="0", TORCHINDUCTOR_AUTOGRAD_CACHE="0")
+
 GPU_REPORT, GPU_PROBLEMS = operators._diagnose()
 
 

@@ -163,3 +163,17 @@ def test_lengths_on_the_gpu_may_change_between_replays(cuda):
 def test_wrong_ones_are_named(wrong, error, text):
     with pytest.raises(error, match=text):
         tn.neighbor_pairs(**{"positions": np.zeros((4, 3)), "cutoff": 1.0} | wrong)
+
+
+def test_partitions_and_exclusions_take_the_same_forms():
+    positions, cell = torch.rand(40, 3) * 5, torch.eye(3) * 5
+    expected = tn.partition(positions, 3, cell=cell, pbc=[True, True, False])
+    assert tn.partition(positions.numpy(), 3, cell=[5, 5, 5], pbc=[1, 1, 0]).equal(expected)
+    assert tn.scriptable.partition(positions, 3, cell.diag(), torch.tensor([1, 1, 0])).equal(
+        expected
+    )
+    for dtype in (np.uint32, np.int16):
+        found = tn.neighbor_pairs(on_x([0, 1, 2]), 1.5, exclusions=np.array([[0], [1]], dtype))
+        assert found.pairs.tolist() == [[1], [2]]
+    with pytest.raises(TypeError, match="exclusions: expected"):
+        tn.neighbor_pairs(positions, 1.5, exclusions={(0, 1)})

@@ -128,7 +128,7 @@ DAMAGES = {
 @pytest.mark.parametrize("reason", DAMAGES)
 def test_a_bad_package_is_an_error(reason, tmp_path):
     DAMAGES[reason](compile_package(CPU), tmp_path / "bad.pt2")
-    command = [Path(FOLDER, "rust"), "bad.pt2", "cpu"]
+    command = [Path(FOLDER, "rust").resolve(), "bad.pt2", "cpu"]
     _, stderr = execute(*command, env=ENVIRONMENT, cwd=tmp_path, fails=True)
     assert stderr.splitlines()[-1].startswith("Error: InvalidPackage") and reason in stderr
 

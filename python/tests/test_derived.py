@@ -171,6 +171,32 @@ def test_a_compiled_model_agrees_and_keeps_its_checks(device, compiler, sizes):
             with_gradients(compiled, inputs[0][:12] / 100, inputs[1])
 
 
+@pytest.mark.slow
+def test_a_compiled_model_has_no_slots_where_the_data_leaves_nothing_to_pad_with(device):
+    def model(positions):
+        triplets = tn.neighbor_pairs(positions, CUTOFF, **ROWS).triplets(capacity=8)
+        chosen = positions[positions[:, 0] < 0]
+        pairs = tn.neighbor_pairs(chosen, CUTOFF, capacity=8)
+        between = tn.cross_pairs(positions, chosen, CUTOFF, capacity=16)
+        return triplets.slots + 1, pairs.distances + 1, between.distances + 1
+
+    torch.compiler.reset()
+    compiled, near = torch.compile(model, fullgraph=True), -torch.eye(3, device=device) - 0.1
+    for positions in (near, near * -100):
+        assert_close(compiled(positions), model(positions))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_failure_that_is_passed_on_twice_is_not_called_unread(device):
+    positions, _ = liquid(30, device)
+    near = tn.neighbor_pairs(positions, CUTOFF, capacity=2, **ROWS).within(SHORT, 99)
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+    with pytest.raises(tn.TooManyPairs):
+        _ = near.triplets(99).slots
+    assert operators._unread_failures() == []
+
+
 def test_vmap_gives_each_replica_its_own(device):
     positions, cell = liquid(20, device)
     replicas, model = torch.stack([positions, positions * 0.9]), ThreeBody(400, 500)

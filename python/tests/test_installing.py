@@ -56,8 +56,8 @@ def test_a_wheel_from_the_sdist_requires_the_torch_beside_it(tmp_path):
     header.parent.mkdir(parents=True)
     header.write_text("#define TORCH_VERSION_MAJOR 2\n#define TORCH_VERSION_MINOR 13\n")
     (source / "torch/__init__.py").touch()
-    printed, _ = python("-m", "hatchling", "metadata", "dependencies", cwd=source)
-    assert "torch==2.13.*" in printed
+    printed, _ = python("-m", "hatchling", "metadata", cwd=source)
+    assert "torch==2.13.*" in printed and "torch-geometric" in printed
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """The nearest neighbours and the search between two sets, as models and compilers meet them."""
 
 import copy
+import math
 import pickle
 
 import pytest
@@ -205,3 +206,8 @@ def test_two_sets_and_their_gradients_replay(cuda):
         tensor.copy_(values)
     graph.replay()
     torch.testing.assert_close(found, with_gradients(plain_energy, inputs))
+
+
+def test_within_takes_the_infinite_cutoff_that_the_list_had(device):
+    found = tn.neighbor_pairs(torch.rand(9, 3, device=device), math.inf, full=True, max_neighbors=2)
+    assert found.within(math.inf).pairs.equal(found.pairs)

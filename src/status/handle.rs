@@ -82,6 +82,11 @@ impl NeighborStatus {
     /// Says that this is the status of a list which follows from that of `source`.
     pub(crate) fn inherit_from(&self, source: &Self) {
         let _ = self.state.source.set(source.state.clone());
+        // Across a capture's edge, one of the two may run without the other.
+        let capture = |status: &Self| status.state.captured.as_ref().map(|graph| graph.capture);
+        if capture(self) == capture(source) {
+            source.state.is_passed_on.store(true, std::sync::atomic::Ordering::Relaxed);
+        }
     }
 
     /// The outcome so far, without blocking and without counting as read.

@@ -31,6 +31,8 @@ pub(super) struct State {
     pub tensor: OnceCell<WeakStorage>,
     /// That of the list which this one follows from. A failure that they share is read only once.
     pub source: OnceCell<Arc<State>>,
+    /// Another list follows from this one, and warns in its place.
+    pub is_passed_on: AtomicBool,
     failure_read: AtomicBool,
     checked: AtomicBool,
     /// The most pairs that a caller has been told it needs. A reset keeps it.

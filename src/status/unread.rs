@@ -1,6 +1,7 @@
 //! The statuses whose failure could still go unseen. Each call examines a few, and exit the rest.
 
 use std::io::Write;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 
 use super::registry::{Registry, registry};
@@ -59,7 +60,8 @@ fn examine(state: &State, crowded: bool, lost: &mut Vec<Error>) -> bool {
     if held && !state.is_settled() && !(crowded && state.peek().is_ok_and(|done| done.is_some())) {
         return true;
     }
-    let unread = report.fault != 0 && !state.failure_was_read();
+    let unread =
+        report.fault != 0 && !state.failure_was_read() && !state.is_passed_on.load(Relaxed);
     if unread && !held {
         lost.extend(state.read(report).err());
     }

@@ -345,6 +345,7 @@ ATOM      1  CB ASER A   1       1.000   0.000   0.000
 ATOM      2  CB BSER A   1       2.000   0.000   0.000
 ATOM      3  OG ASER A   1       3.000   0.000   0.000
 ATOM      4  O  BHOH A   2       4.000   0.000   0.000
+ATOM      5  OG BSER A   1       5.000   0.000   0.000
 ";
     let x: Vec<_> = read_one("a.pdb", text).positions.iter().map(|position| position[0]).collect();
     assert_eq!(x, [1.0, 3.0, 4.0]);

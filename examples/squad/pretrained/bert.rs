@@ -76,7 +76,7 @@ impl Bert {
         let places = places.clamp_max(i64::from(self.config.max_position_embeddings) - 1);
         let mut tokens = look_up(&self.words, &batch.ids) + look_up(&self.positions, &places);
         if let Some(segments) = &self.segments {
-            tokens = tokens + look_up(segments, &batch.segments);
+            tokens += look_up(segments, &batch.segments);
         }
         tokens = self.norm.forward(&tokens).dropout(self.config.hidden_dropout_prob, is_training);
         for layer in &self.layers {

@@ -11,6 +11,7 @@ from torch import Tensor
 from .. import scriptable
 from .._arguments import LARGEST_CUTOFF, MOST_NEIGHBORS
 from .._search import cross_pairs, neighbor_pairs
+from .._tracing import is_recording
 
 __all__ = ["RadiusInteractionGraph", "knn", "knn_graph", "radius", "radius_graph"]
 
@@ -123,14 +124,22 @@ def _directed(pairs: Tensor, flow: str) -> Tensor:
 # TorchScript reads no global constants, but it does read defaults.
 def _cap(most: int | None, points: Tensor, limit: int = MOST_NEIGHBORS) -> int | None:
     """The search's `max_neighbors`. PyG's users ask for all neighbours with a huge number."""
-    return None if most is None or most >= points.size(0) or most > limit else most
+    return None if most is None or most > limit or _covers(most, points.size(0)) else most
+
+
+def _covers(most: int, size: int) -> bool:
+    """Never for a tracer, which would keep the answer for every later size."""
+    if torch.jit.is_scripting():
+        return most >= size
+    else:
+        return not is_recording() and most >= size
 
 
 def _trimmed(
     pairs: Tensor, offsets: Tensor, most: int | None, limit: int = MOST_NEIGHBORS
 ) -> Tensor:
     """Applies a cap that is too large for the search, by keeping the lowest indices."""
-    if most is None or most <= limit or most >= pairs.size(1):
+    if most is None or most <= limit or _covers(most, pairs.size(1)):
         return pairs
     places = torch.arange(pairs.size(1), device=pairs.device) - offsets[pairs[0]]
     return pairs[:, places < most]
@@ -147,7 +156,7 @@ def _nearest(
 ) -> Tensor:
     if cosine:
         raise ValueError("cosine: expected False, since only Euclidean distance is searched")
-    k = min(k, points.size(0))
+    k = points.size(0) if _covers(k, points.size(0)) else k
     pairs, distances, offsets = _search(points, queries, math.inf, batch, query_batch, loop, k)
     filled = torch.arange(k, device=pairs.device) < offsets.diff().unsqueeze(1)
     table = distances.new_full(filled.shape, math.inf).masked_scatter_(filled, distances)

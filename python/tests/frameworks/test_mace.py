@@ -79,7 +79,7 @@ def test_a_training_batch_gives_the_same(model, after_and_before, options):
     """MACE makes up a cell for a molecule, and a third vector for a slab that has none."""
     flat = slab()
     flat.cell[2] = 0
-    frames = [*mixed_batch(), flat, slab().repeat((3, 2, 1))]
+    frames = [*mixed_batch(), flat, slab().repeat((4, 3, 1))]
 
     def work():
         table = AtomicNumberTable(NUMBERS)

@@ -192,3 +192,10 @@ def test_pygs_own_code_runs_on_the_drop_ins(device, monkeypatch):
 
 def test_the_docs(tmp_path):
     run_docs("PyG", tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_a_trace_keeps_a_cap_that_covered_its_example(device):
+    few, many = torch.rand(6, 3, device=device), torch.rand(100, 3, device=device)
+    for graph in (lambda x: pyg.radius_graph(x, 9.0), lambda x: pyg.knn_graph(x, 10)):
+        assert torch.jit.trace(graph, few)(many).equal(graph(many))

@@ -76,6 +76,9 @@ impl Package {
             choose_device(DeviceChoice::Cuda(index))?;
         }
         register()?;
+        // The package's code needs this library, and is not told of the program's rpath.
+        // SAFETY: it only depends on the others of torch, and is never unloaded.
+        std::mem::forget(unsafe { libloading::Library::new("libtorch.so") });
 
         // A path that could be opened holds no NUL.
         let name = CString::new(path.as_os_str().as_bytes()).unwrap_or_default();

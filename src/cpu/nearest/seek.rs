@@ -94,9 +94,10 @@ impl<'a, T: Real> Seeker<'a, T> {
                 self.latest = Some((query.span, needed.unwrap_or(radius).min(radius)));
                 return Ok(Ok(()));
             }
-            // Every atom has been met by now, so looking at each once more costs little.
+            // A good part of the atoms have been met by now, so a look at each costs little more.
             let covering = root.squared_distance(query.wrapped).sqrt() + root.diagonal();
-            if !has_surveyed && needed.is_none() && (radius > covering || refusal.is_some()) {
+            let is_wide = 4.0 * radius > covering || refusal.is_some();
+            if !has_surveyed && needed.is_none() && is_wide {
                 furthest = furthest.min(self.furthest_partner(query, &row, covering));
                 has_surveyed = true;
                 if furthest <= radius {

@@ -3,6 +3,7 @@
 //! Serial numbers are never parsed, so every way of numbering atoms past 99,999 within the columns
 //! works. Of a residue's alternate locations the first is kept. Crystal symmetry is not applied.
 
+use std::collections::HashMap;
 use std::mem;
 
 use super::error::LineError;
@@ -40,8 +41,8 @@ struct Reader {
     scales: Vec<Stated<[[f64; 3]; 3]>>,
     /// The rows of a `SCALE` matrix that is not complete yet.
     scale_rows: Vec<Stated<[f64; 3]>>,
-    /// The last residue that had alternate locations, and the one kept for it.
-    kept_location: Option<(String, String)>,
+    /// For each residue that has alternate locations, the one that is kept.
+    kept_locations: HashMap<String, String>,
 }
 
 impl Reader {
@@ -84,14 +85,8 @@ impl Reader {
         if location == " " {
             return false;
         }
-        let residue = record.field(RESIDUE_ID);
-        match &self.kept_location {
-            Some((kept_residue, kept)) if *kept_residue == residue => *kept != location,
-            _ => {
-                self.kept_location = Some((residue, location));
-                false
-            }
-        }
+        let kept = self.kept_locations.entry(record.field(RESIDUE_ID));
+        *kept.or_insert_with(|| location.clone()) != location
     }
 
     fn read_scale(&mut self, record: &Record, name: &str, line: usize) -> Result<(), String> {
@@ -110,7 +105,7 @@ impl Reader {
     }
 
     fn end_frame(&mut self) {
-        self.kept_location = None;
+        self.kept_locations.clear();
         let extent = mem::take(&mut self.extent);
         if !self.current.positions.is_empty() {
             self.finished.push(mem::take(&mut self.current));
