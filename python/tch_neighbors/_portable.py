@@ -7,11 +7,9 @@ import math
 
 import torch
 from torch import Tensor
-from torch._C import _is_tracing
-from torch.compiler import is_dynamo_compiling, is_exporting
 
 from ._arguments import LARGEST_CUTOFF
-from ._tracing import is_recording
+from ._tracing import may_export
 
 
 def stated_dtype(index_dtype: torch.dtype) -> torch.dtype | None:
@@ -19,7 +17,7 @@ def stated_dtype(index_dtype: torch.dtype) -> torch.dtype | None:
     if torch.jit.is_scripting():
         return index_dtype
     else:
-        is_default = index_dtype is torch.int64 or (index_dtype is torch.int32 and _may_export())
+        is_default = index_dtype is torch.int64 or (index_dtype is torch.int32 and may_export())
         return None if is_default else index_dtype
 
 
@@ -36,7 +34,3 @@ def stated_cutoff(cutoff: float, max_neighbors: int | None) -> float:
     else:
         is_infinite = max_neighbors is not None and isinstance(cutoff, float) and cutoff == math.inf
         return LARGEST_CUTOFF if is_infinite else cutoff
-
-
-def _may_export() -> bool:
-    return is_exporting() if is_dynamo_compiling() else is_recording() and not _is_tracing()

@@ -120,8 +120,11 @@ def neighbor_pairs(
         active = beside(positions, "active", active)
     if radii is not None and not isinstance(radii, Tensor):
         radii = beside(positions, "radii", radii)
-    type_cutoffs = as_type_cutoffs(type_cutoffs)
-    cutoff = stated_cutoff(cutoff, max_neighbors)
+    table = None
+    if type_cutoffs is not None:
+        type_cutoffs = as_type_cutoffs(type_cutoffs)
+        table = table_for_reverse(type_cutoffs, symmetrize)
+    cutoff = cutoff if max_neighbors is None else stated_cutoff(cutoff, max_neighbors)
     shared = shared_arguments(
         cell,
         pbc,
@@ -151,7 +154,6 @@ def neighbor_pairs(
         results = search(PADDED_PAIRS, positions, cutoff, capacity, False, *shared)
     no_reverse = obstacle_to_reverse(full, sorted, max_neighbors, centers, symmetrize)
     layout, no_groups = pairs_layout(shifts, sorted), obstacle_to_groups(repeatable, sorted)
-    table = table_for_reverse(type_cutoffs, symmetrize)
     return NeighborPairs(
         with_indices(results, index_dtype),
         cutoff,
@@ -196,7 +198,7 @@ def cross_pairs(
         queries = as_positions("queries", queries)
     if query_batch is not None and not isinstance(query_batch, Tensor):
         query_batch = beside(queries, "query_batch", query_batch)
-    cutoff = stated_cutoff(cutoff, max_neighbors)
+    cutoff = cutoff if max_neighbors is None else stated_cutoff(cutoff, max_neighbors)
     shared = shared_arguments(
         cell,
         pbc,
@@ -284,7 +286,7 @@ def neighbor_matrix(
         active = beside(positions, "active", active)
     if radii is not None and not isinstance(radii, Tensor):
         radii = beside(positions, "radii", radii)
-    cutoff = stated_cutoff(cutoff, max_neighbors)
+    cutoff = cutoff if max_neighbors is None else stated_cutoff(cutoff, max_neighbors)
     shared = shared_arguments(
         cell,
         pbc,

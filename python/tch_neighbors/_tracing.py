@@ -2,7 +2,7 @@
 
 import torch
 from torch._C import _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
-from torch.compiler import is_compiling, is_dynamo_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling, is_exporting
 
 
 def is_recording() -> bool:
@@ -22,6 +22,13 @@ def would_lose_a_check() -> bool:
         or _is_tracing()
         or (_len_torch_dispatch_stack() + _len_torch_function_stack() > 0 and _a_mode_records())
     )
+
+
+def may_export() -> bool:
+    """Under export, and under make_fx, whose graph can be exported later."""
+    if is_dynamo_compiling():
+        return is_exporting()
+    return _len_torch_dispatch_stack() + _len_torch_function_stack() > 0 and _a_mode_records()
 
 
 def _a_mode_records() -> bool:
