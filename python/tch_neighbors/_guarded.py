@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from torch import Tensor, select_copy
+from torch import Tensor
 
 from ._arguments import LARGEST_CUTOFF
 from ._calls import ask
@@ -79,7 +79,7 @@ class Results:
         return self._get(name) if name in self._layout else None
 
     def _count(self) -> Tensor:
-        return select_copy(self._get("status"), 0, COUNT_WORD)
+        return self._get("status")[COUNT_WORD].clone()
 
     def _mask(self) -> Tensor:
         return self._get("distances") != self._cutoff

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+#[cfg(not(feature = "hub"))]
 const ADVICE: &str = "use `make run`, or give cargo `--features examples-common/hub`";
 
 /// A piece of a text.
