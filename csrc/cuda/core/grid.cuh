@@ -55,7 +55,7 @@ __device__ inline U sum_before_warp(U of_warp, U& of_block) {
 #pragma unroll
     for (int warp = 0; warp < kBlockWarps; ++warp) {
         before = warp == threadIdx.x / kWarp ? of_block : before;
-        of_block += sums[warp];
+        of_block += warp * kWarp < blockDim.x ? sums[warp] : 0;
     }
     return before;
 }
@@ -63,7 +63,7 @@ __device__ inline U sum_before_warp(U of_warp, U& of_block) {
 // Calls `store(item, sum of the items before it, its value)` for a segment, and returns the total.
 template <typename U, typename Load, typename Store>
 __device__ inline U scan_segment(Segment segment, Load load, Store store) {
-    const unsigned share = Segment::length(segment.end - segment.begin, kBlockThreads) * kWarp;
+    const unsigned share = Segment::length(segment.end - segment.begin, blockDim.x) * kWarp;
     const unsigned begin = segment.begin + threadIdx.x / kWarp * share;
     const unsigned end = min(begin + share, segment.end);
     U own = 0, total;

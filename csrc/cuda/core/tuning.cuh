@@ -8,7 +8,7 @@ namespace tchn {
 
 constexpr int kBlockWarps = 8, kBlockThreads = 32 * kBlockWarps;
 // The most blocks of the first kernel, and of one that sums counts.
-constexpr int kMaxPreparingBlocks = kBlockThreads;
+constexpr int kMaxPreparingBlocks = 256;
 constexpr int kMaxSummingBlocks = 992;
 
 // The warps of a team: for rows, and for an unordered list of many atoms, whose half shells are

@@ -173,8 +173,10 @@ __global__ void __launch_bounds__(kBlockThreads)
 template <typename T>
 __device__ inline Count read_notes(const Workspace<T>& work) {
     __shared__ Gravest gravest;
-    const Count own =
-        threadIdx.x < work.preparing_blocks ? work.counters->notes[threadIdx.x] : kNoFault;
+    Count own = kNoFault;
+#pragma unroll 2
+    for (unsigned block = threadIdx.x; block < work.preparing_blocks; block += blockDim.x)
+        own = min(own, work.counters->notes[block]);
     if (threadIdx.x == 0)
         gravest.fault = kNoFault;
     __syncthreads();

@@ -35,6 +35,8 @@ struct Held {
 
     __device__ bool is_full() const { return count + kWarp > room; }
 
+    __device__ void clear() { __syncwarp(), count = 0; }
+
     __device__ void add(bool is_hit, Ranked<T> hit) {
         const unsigned lanes = __ballot_sync(kAllLanes, is_hit);
         if (is_hit)

@@ -109,7 +109,7 @@ struct NearestFinder {
         for (unsigned passed = 0; passed < wanted; floor = bound, guess = INFINITY) {
             const unsigned step = min(wanted - passed, held.room / 2);
             widen(guess, [&](T radius) {
-                held.count = 0, walker.is_tight = radius == guess || walker.query.slack != 0;
+                held.clear(), walker.is_tight = radius == guess || walker.query.slack != 0;
                 walker.walk(Ranked<T>::through(bits_of(radius)), [&](bool is_hit, Ranked<T> hit) {
                     held.add(is_hit && (passed == 0 || floor < hit), hit);
                     // A loose bound is lowered as soon as it can be.

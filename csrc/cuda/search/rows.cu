@@ -7,17 +7,16 @@
 namespace tchn {
 namespace {
 
-using CountingTeam = Team<kTeamWarps, kBlockWarps / kTeamWarps>;
-using WritingTeam = Team<kTeamWarps>;
+using RowTeam = Team<kTeamWarps>;
 
 // A few atoms can have millions of pairs, which the host cannot foresee.
-constexpr int kLeastRowBlocks = 64;
+constexpr int kLeastRowBlocks = 128;
 
 // Of the binned systems. Where there are others too, the direct walk sums the counts.
 template <typename T>
-__global__ void __launch_bounds__(kBlockThreads, blocks_per_sm<T>(kBlockWarps, kWarpsAt80))
+__global__ void __launch_bounds__(RowTeam::kThreads, blocks_per_sm<T>(kTeamWarps, kWarpsAt80))
     count_rows(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
-    __shared__ TileRowCounting<T, CountingTeam> memories[CountingTeam::kInBlock];
+    __shared__ TileRowCounting<T, RowTeam> memory;
     const Input& input = search.input;
     if (!begins(search))
         return;
@@ -27,8 +26,8 @@ __global__ void __launch_bounds__(kBlockThreads, blocks_per_sm<T>(kBlockWarps, k
     const bool bins = note == kSomeAreBinned || !work.extents;
     if (bins && bin_atoms(input, work) && note >= kSomeAreBinned) {
         grid_barrier();
-        CountingTeam team;
-        count_tile_rows(input, work, team, memories[team.in_block()]);
+        RowTeam team;
+        count_tile_rows(input, work, team, memory);
         if (grid_thread() == 0)
             work.counters->zeroed.any_binned = true;
         count_deferred_rows(input, work);
@@ -43,13 +42,13 @@ __global__ void __launch_bounds__(kBlockThreads, blocks_per_sm<T>(kBlockWarps, k
 
 // This also reports and pads, whoever has written the pairs.
 template <typename T>
-__global__ void __launch_bounds__(WritingTeam::kThreads, blocks_per_sm<T>(kTeamWarps, kWarpsAt80))
+__global__ void __launch_bounds__(RowTeam::kThreads, blocks_per_sm<T>(kTeamWarps, kWarpsAt80))
     write_rows(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
     __shared__ PanelMemory<T, ShellMemory, kWritingRounds> memory;
     __shared__ Turntable<T> turntables[kTeamWarps];
     if (!begins(search))
         return;
-    WritingTeam team;
+    RowTeam team;
     Turntable<T>& turntable = turntables[team.rank()];
     const bool any_binned = work.counters->zeroed.any_binned;
     const Report report = announce(search, final_tally(work));
@@ -64,13 +63,12 @@ __global__ void __launch_bounds__(WritingTeam::kThreads, blocks_per_sm<T>(kTeamW
 
 template <typename T>
 void Sequence<T>::rows() {
-    constexpr int kThreads = WritingTeam::kThreads;
+    constexpr int kThreads = RowTeam::kThreads;
     const bool may_be_binned = input.atoms > work.direct_atoms || may_have_lattice(input);
     const int64_t tiles = lay_tiles(kTeamWarps);
     const bool is_all_direct = !may_be_binned && input.exclusion_count == 0;
     if (!is_all_direct)
-        count<count_rows<T>>(
-            std::max<int64_t>(blocks_for(tiles, CountingTeam::kInBlock), kLeastRowBlocks));
+        count<count_rows<T>, kThreads>(std::max<int64_t>(tiles, kLeastRowBlocks));
     if (work.chain)
         direct(is_all_direct);
     if (search.pass == Pass::Count) {

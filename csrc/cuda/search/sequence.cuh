@@ -32,22 +32,22 @@ struct Sequence {
         return work.tiles = blocks_for(row_count(input), work.tile_size);
     }
 
-    template <auto kKernel>
+    template <auto kKernel, int kThreads>
     int64_t at_once(int64_t blocks) {
-        return std::min<int64_t>(blocks, launch.most_together<kKernel, kBlockThreads>());
+        return std::min<int64_t>(blocks, launch.most_together<kKernel, kThreads>());
     }
 
-    template <auto kKernel>
+    template <auto kKernel, int kThreads = kBlockThreads>
     void together(int64_t blocks) {
-        launch.together(kKernel, at_once<kKernel>(blocks), kBlockThreads, search, work);
+        launch.together(kKernel, at_once<kKernel, kThreads>(blocks), kThreads, search, work);
     }
 
     // A pass that fills launches nothing, but must know how the counts were summed.
-    template <auto kKernel>
+    template <auto kKernel, int kThreads = kBlockThreads>
     void count(int64_t blocks) {
-        work.segment = Segment::length(work.counts, at_once<kKernel>(blocks));
+        work.segment = Segment::length(work.counts, at_once<kKernel, kThreads>(blocks));
         if (search.pass != Pass::Fill)
-            together<kKernel>(blocks);
+            together<kKernel, kThreads>(blocks);
     }
 };
 
