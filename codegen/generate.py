@@ -94,7 +94,7 @@ def errors() -> Iterator[dict[str, Any]]:
         fields = {ast.unparse(line.target): ast.unparse(line.annotation) for line in annotated}
         reads = {field: field for field in fields}
         for line in lines:
-            if isinstance(line, ast.FunctionDef):
+            if isinstance(line, ast.FunctionDef) and isinstance(line.body[-1], ast.Return):
                 reads[line.name] = ast.unparse(line.body[-1]).removeprefix("return self.")
         doc = ast.get_docstring(node)
         yield {"name": name, "base": bases[-1], "doc": doc, "fields": fields, "reads": reads}

@@ -99,10 +99,12 @@ def skin(row: Row, workload: Workload, with_peers: bool) -> None:
             last = ours.count(replace(workload, positions=frames[-1]))
             counts.require_same(last, found.count, "the last step")
 
-        # The list learns how many candidates there are, and makes room while the atoms are at rest.
-        for _ in range(3):
-            neighbors(start, **system).status.check()
-        there_and_back().status.check()
+        # The list learns how many candidates there are. It may make room for them at any step, so
+        # a jump then makes it start from the first frame again.
+        for _ in range(2):
+            there_and_back().status.check()
+        for frame in (start + 3 * STEPS * stride, start, start):
+            neighbors(frame, **system).status.check()
         before = neighbors.rebuilds
         there_and_back()
         if (rebuilds := neighbors.rebuilds - before) != (2 if width else len(frames)):

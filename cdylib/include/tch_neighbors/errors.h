@@ -172,13 +172,13 @@ namespace detail {
     if (kind == "InvalidQueryBatch") {
         InvalidQueryBatch error(message);
         read("query", error.query);
-        read("self.query = query", error.atom);
+        read("query", error.atom);
         throw error;
     }
     if (kind == "NonFiniteQuery") {
         NonFiniteQuery error(message);
         read("query", error.query);
-        read("self.query = query", error.atom);
+        read("query", error.atom);
         throw error;
     }
     if (kind == "LimitExceeded") {
