@@ -105,6 +105,7 @@ def skin(row: Row, workload: Workload, with_peers: bool) -> None:
             there_and_back().status.check()
         for frame in (start + 3 * STEPS * stride, start, start):
             neighbors(frame, **system).status.check()
+        there_and_back().status.check()
         before = neighbors.rebuilds
         there_and_back()
         if (rebuilds := neighbors.rebuilds - before) != (2 if width else len(frames)):
