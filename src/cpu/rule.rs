@@ -1,5 +1,6 @@
 //! What makes a pair.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::filter::{Frame, Probe, rank};
@@ -20,7 +21,7 @@ pub(super) struct Rule<'a, T> {
     centers: Option<&'a [u8]>,
     /// `i` and `j` count the same atoms.
     is_one_set: bool,
-    pub self_pairs: bool,
+    self_pairs: bool,
     pub full: bool,
     pub cutoff: f64,
     /// The list is in `(i, j, S)` order. Otherwise each pair is met from one end only, so the
@@ -60,10 +61,28 @@ impl<'a, T: Real> Rule<'a, T> {
         (centre == other) & (shift == Shift::ZERO) & self.is_one_set
     }
 
-    /// Whether a pair's distance is all that decides, by [`admits`](Self::admits).
+    /// That of an atom's pair with itself, if it is listed.
+    #[inline(always)]
+    pub fn own_distance(&self) -> Option<T> {
+        self.self_pairs.then(T::default)
+    }
+
+    /// Whether each centre has a pair with itself that the walk does not meet.
+    #[inline(always)]
+    pub fn has_unmet_pair(&self) -> bool {
+        self.self_pairs && !self.sorted
+    }
+
+    /// Whether [`admits_plainly`](Self::admits_plainly) is all that decides.
     #[inline(always)]
     pub fn is_plain(&self) -> bool {
         self.selection.is_empty() && self.minimum_image.is_none()
+    }
+
+    /// Has no branch that is hard to predict.
+    #[inline(always)]
+    pub fn admits_plainly(&self, square: T, is_self_pair: bool) -> bool {
+        select_unpredictable(is_self_pair, self.self_pairs, self.admits(square))
     }
 
     #[inline(always)]

@@ -247,12 +247,12 @@ impl<T: Real> View<'_, T> {
     fn measure(&self, rule: &Rule<T>, point: &Placed<T>) -> (f64, Neighbor) {
         let (centre, atom, shift) = (&self.query.centre, point.index, self.shift - point.wrap);
         let distance = if rule.is_self_pair(centre.index, atom, shift) {
-            rule.self_pairs.then_some(0.0)
+            rule.own_distance()
         } else {
             let (ends, cell) = ([centre.position, point.position], &self.query.lattice.cell);
-            rule.distance(self.row, ends, (atom, shift), cell).map(T::into)
+            rule.distance(self.row, ends, (atom, shift), cell)
         };
-        (distance.unwrap_or(f64::NAN), Neighbor { atom, shift })
+        (distance.map_or(f64::NAN, T::into), Neighbor { atom, shift })
     }
 
     /// The same for a plain rule, with no branch that is hard to predict.
@@ -271,7 +271,7 @@ impl<T: Real> View<'_, T> {
             point.position - centre.position
         };
         let (square, is_self) = (delta.dot(delta), rule.is_self_pair(centre.index, atom, shift));
-        let is_pair = select_unpredictable(is_self, rule.self_pairs, rule.admits(square));
+        let is_pair = rule.admits_plainly(square, is_self);
         let bits =
             select_unpredictable(is_pair, square.sqrt().into().to_bits(), f64::NAN.to_bits());
         (f64::from_bits(bits), Neighbor { atom, shift })

@@ -49,7 +49,7 @@ impl<T: Real> Sink<'_, T> for Counter<'_, T> {
     fn add(&mut self, round: &Round<T>) -> Result<()> {
         let (rule, mut counted, mut examined) = (self.rule, 0, 0);
         let copies = if rule.full && !rule.sorted { 2 } else { 1 };
-        let self_pair = usize::from(rule.self_pairs && !rule.sorted && round.is_first);
+        let self_pair = usize::from(rule.has_unmet_pair() && round.is_first);
         for (centre, found) in round.centres.iter().zip(&mut self.found) {
             let (pairs, candidates) = round.count(centre, &mut self.lanes)?;
             let before = if round.is_first { 0 } else { *found };

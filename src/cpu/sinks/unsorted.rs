@@ -47,7 +47,7 @@ impl<T: Real, I: Index> Sink<'_, T> for Writer<'_, T, I> {
         if round.is_first {
             let (first, last) = (&round.centres[0], &round.centres[round.centres.len() - 1]);
             self.free = self.starts[first.row]..self.starts[last.row + 1];
-            if self.rule.self_pairs {
+            if self.rule.has_unmet_pair() {
                 let (slots, atoms) = (self.take(round.centres.len()), round.centres.iter());
                 // SAFETY: they were free.
                 let part = unsafe { self.columns.part(slots) };
