@@ -16,7 +16,8 @@ snapshot=(git --git-dir="$out/repository" --work-tree=. -c user.name=test -c use
 
 project=$(mktemp -d)
 trap 'rm -rf "$project"' EXIT
-cp -r tests/consumers/rust/src "$workspace/Cargo.lock" "$project"
+sources=$PWD/tests/consumers/rust
+cp -r "$sources/src" "$workspace/Cargo.lock" "$project"
 cat >"$project/Cargo.toml" <<EOF
 [package]
 name = "consumer"
@@ -36,6 +37,11 @@ if grep -q cudarc "$project/Cargo.lock"; then
     echo "tch-neighbors brings in cudarc, whose features would clash with a dependant's" >&2
     exit 1
 fi
+
+# With the manual's build script, the program must start without cargo too.
+cp "$sources/build.rs" "$project"
+cargo build --release --manifest-path "$project/Cargo.toml" --target-dir "$workspace/target"
+env -u LD_LIBRARY_PATH "$workspace/target/release/consumer"
 
 cargo build --release --workspace --example torchscript_inference
 cp target/release/examples/torchscript_inference "$out/inference"

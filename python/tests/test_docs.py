@@ -57,6 +57,12 @@ def test_other_languages_come_from_a_program_that_runs(language, program):
 
 
 @needs_checkout
+def test_the_build_script_is_the_consumers():
+    (script,) = code_blocks(ROOT / "docs/installing.md", "rust")
+    assert script in (ROOT / "tests/consumers/rust/build.rs").read_text()
+
+
+@needs_checkout
 @each(PAGES)
 def test_links_resolve(page):
     for link in re.findall(r"\]\((?!https://)([^)]+)\)", prose(page)):
