@@ -153,6 +153,15 @@ impl Grid {
         self.image.map(Shift::unpack)
     }
 
+    /// What one lap around each axis adds to a position, and a length past which no sum of laps
+    /// has a pair. `bin_width` is the cutoff that the grid was laid for.
+    #[inline(always)]
+    pub fn laps_and_range(&self, bin_width: f64) -> ([Vec3; 3], f64) {
+        let laps = self.unimodular.map(|steps| steps.times(&self.cell));
+        // Wrapped atoms are less than a lap apart along each axis.
+        (laps, BIN_WIDTH * (bin_width + laps.map(Vec3::length).iter().sum::<f64>()))
+    }
+
     /// A bound on the terms of `S @ cell` for any image in a shell.
     pub fn image_terms(&self) -> f64 {
         let shift = Vec3(self.reach).map(f64::from).times(&self.unimodular.map(Vec3::abs));

@@ -6,7 +6,7 @@ use tch_neighbors::{Error, NeighborList, Options, neighbor_pairs};
 
 use crate::choice::Choice;
 use crate::harness::{Suite, Variant};
-use crate::properties::random_scene;
+use crate::properties::{random_cell, random_scene};
 use crate::reference::{self, Pair};
 use crate::scene::{Found, Scene, Slot, diagonal, round_to, values};
 
@@ -15,6 +15,7 @@ pub fn register(suite: &mut Suite) {
     suite.once(a_skin_gives_the_sorted_order_whatever_came_before);
     suite.once(every_number_is_the_formulas_bit_for_bit);
     suite.once(one_atom_with_half_a_million_images);
+    suite.once(tiny_cells_keep_their_farthest_images);
     suite.once(rows_longer_than_a_round);
     suite.once(far_batch_indices_and_far_dimers);
     suite.once(a_cluster_anywhere_in_a_vast_box);
@@ -130,6 +131,18 @@ fn one_atom_with_half_a_million_images() {
     assert_eq!(found.count, 523_154);
     assert!(pairs_as_listed(&found).is_sorted());
     found.assert_sound(&scene, true);
+}
+
+/// Only cells with over a thousand images leave out those that are out of range as a whole.
+fn tiny_cells_keep_their_farthest_images() {
+    let mut rng = Rng::with_seed(9);
+    for round in 0..24 {
+        let (pbc, cutoff) = [([true; 3], 7.0), ([true, false, true], 24.0)][round % 2];
+        let positions: Vec<_> = (0..3).map(|_| [(); 3].map(|()| 9.0 * rng.f64() - 4.0)).collect();
+        let scene = Scene::new(&positions, cutoff).cell(random_cell(&mut rng, 1.0)).pbc(pbc);
+        let (variant, full) = (if rng.bool() { single() } else { double() }, rng.bool());
+        scene.search(variant, |options| options.full(full)).unwrap().assert_right(&scene, full);
+    }
 }
 
 fn rows_longer_than_a_round() {

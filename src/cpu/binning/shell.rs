@@ -7,6 +7,9 @@ use crate::base::Result;
 use crate::cpu::memory::reserve;
 use crate::geometry::{Bin, Vec3};
 
+/// With fewer, hardly any is out of range as a whole.
+const MANY_IMAGES: usize = 1000;
+
 /// One image of the atoms at some consecutive places.
 pub(in crate::cpu) struct Run {
     pub image: Vec3<i32>,
@@ -30,7 +33,11 @@ impl Shell {
         [first, last]: [Bin; 2],
         first_place: usize,
     ) -> Result<()> {
-        let (mesh, laps) = (&system.mesh, binned.systems.grid(system).lap_shifts());
+        let (mesh, grid) = (&system.mesh, binned.systems.grid(system));
+        let laps = grid.lap_shifts();
+        // Around a tiny cell, half of the box of images is out of range.
+        let sphere = (mesh.shell_size() > MANY_IMAGES)
+            .then(|| grid.laps_and_range(binned.systems.bin_width));
         let (bins, start) = (&binned.bins[system.atoms.clone()], system.atoms.start);
         let along_z = mesh.around(2, first.along(2), last.along(2));
         let (lowest, lowest_bin) = (first_place - start, binned.bins[first_place].bits());
@@ -39,6 +46,12 @@ impl Shell {
             for (y_step, (y_lap, y)) in mesh.beside(1, first.along(1)).enumerate() {
                 let image = laps[0] * x_lap + laps[1] * y_lap;
                 for (z_lap, [z_first, z_last]) in along_z.clone() {
+                    if let Some((laps, range)) = &sphere
+                        && let offset = Vec3([x_lap, y_lap, z_lap]).map(f64::from).times(laps)
+                        && offset.dot(offset) > range * range
+                    {
+                        continue;
+                    }
                     let [mut from, mut to] = [lowest, bins.len()];
                     if !mesh.is_one_bin() {
                         let hint =
