@@ -18,12 +18,8 @@ use crate::request::Request;
 
 /// Without a capacity, a fault is the error; with one, it is in the report.
 pub(crate) fn search(request: &Request) -> Result<(Outputs, Report)> {
-    search_at_most(request, MAX_PAIRS)
-}
-
-/// Soon after so many pairs, it stops as at the limit on them.
-pub(super) fn search_at_most(request: &Request, most: usize) -> Result<(Outputs, Report)> {
-    let budget = &Budget::new(request.size.is_none().then(|| request.bytes_per_pair()), most);
+    let bytes_per_pair = request.size.is_none().then(|| request.bytes_per_pair());
+    let budget = &Budget::new(bytes_per_pair, MAX_PAIRS);
     match (request.kind, request.options.index_dtype) {
         (Kind::Double, Kind::Int64) => search_as::<f64, i64>(request, budget),
         (Kind::Double, _) => search_as::<f64, i32>(request, budget),

@@ -6,31 +6,19 @@ use std::ops::Range;
 
 use tch::{Kind, Tensor};
 
+use super::centre::{Centre, Mover};
 use super::marks::{Marks, STRETCH};
 use super::offsets::Offsets;
 use super::selection::PerAtom;
 use super::sift::{Sieve, Source};
+use super::store::Store;
 use crate::base::{Report, Result};
 use crate::cpu::columns::{Index, Part};
 use crate::cpu::memory::{self, filled, reserve};
 use crate::cpu::parallel::{for_each, ranges, split};
-use crate::geometry::{PeriodicRows, Real, Shift, Vec3};
+use crate::geometry::{PeriodicRows, Real, Vec3};
 use crate::layout::{Frame, Outputs};
 use crate::request::Request;
-
-/// A distance in one byte, from its fraction of the wider cutoff. A longer one's is never lower.
-#[inline(always)]
-pub(super) fn level(fraction: f64) -> u8 {
-    (256.0 * fraction) as u8
-}
-
-/// An atom as it is now, and how it has been wrapped since the candidates were found.
-#[derive(Clone, Copy, Default)]
-#[repr(C, align(32))]
-pub(super) struct Mover {
-    pub position: Vec3,
-    pub wrap: Shift,
-}
 
 pub(super) struct Atoms<'a> {
     pub movers: Vec<Mover>,
@@ -39,19 +27,10 @@ pub(super) struct Atoms<'a> {
     pub doubtful: [u8; 2],
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Candidates<'a> {
-    pub seconds: &'a [u32],
-    pub shifts: &'a [Shift],
-    /// Of their distances when they were found.
-    pub levels: &'a [u8],
-    pub offsets: &'a [i64],
-}
-
-impl Candidates<'_> {
+impl Store {
     /// `None` if the selection has a fault.
     pub fn sift<T: Real>(
-        self,
+        &self,
         request: &Request,
         now: &Atoms,
     ) -> Result<Option<(Outputs, Report)>> {
@@ -66,28 +45,6 @@ impl Candidates<'_> {
             _ => list::<T, i32>(request, &rows).map(Some),
         }
     }
-
-    #[inline(always)]
-    fn row(&self, atom: usize) -> Range<usize> {
-        self.offsets[atom] as usize..self.offsets[atom + 1] as usize
-    }
-
-    /// Cuts `places`, which are counted from slot `first`, into the runs of each atom.
-    #[inline(always)]
-    fn runs(&self, first: usize, places: &[u16]) -> impl Iterator<Item = (usize, Range<usize>)> {
-        let mut atom = self.offsets.partition_point(|&start| start as usize <= first) - 1;
-        let mut start = 0;
-        std::iter::from_fn(move || {
-            let slot = first + usize::from(*places.get(start)?);
-            while self.row(atom).end <= slot {
-                atom += 1;
-            }
-            let (rest, end) = (&places[start..], self.row(atom).end - first);
-            let run = start..start + rest.partition_point(|&at| usize::from(at) < end);
-            start = run.end;
-            Some((atom, run))
-        })
-    }
 }
 
 fn list<T: Real, I: Index>(request: &Request, rows: &Rows<T>) -> Result<(Outputs, Report)> {
@@ -98,12 +55,12 @@ fn list<T: Real, I: Index>(request: &Request, rows: &Rows<T>) -> Result<(Outputs
     let frame = Frame::new(request, |shape| Tensor::f_empty(shape, (Kind::Int64, request.device)))?;
     let mut outputs = Outputs::allocate(request, size, frame)?;
     // SAFETY: `allocate` has just made them, of these types, and too few slots are a fault.
-    unsafe { sieve.fill::<T, I>(rows, rows.all.offsets, report, &mut outputs) }?;
+    unsafe { sieve.fill::<T, I>(rows, &rows.all.offsets, report, &mut outputs) }?;
     Ok((outputs, report))
 }
 
 struct Rows<'a, T> {
-    all: Candidates<'a>,
+    all: &'a Store,
     now: &'a Atoms<'a>,
     selection: PerAtom<'a>,
     threshold: T,
@@ -111,37 +68,18 @@ struct Rows<'a, T> {
     nearest: Option<Vec<bool>>,
 }
 
-/// All that the pairs of one row need.
-struct Centre<'a> {
-    atom: usize,
-    from: Mover,
-    movers: &'a [Mover],
-    offsets: &'a mut Offsets,
-}
-
-impl Centre<'_> {
-    /// A candidate's shift and delta. Wrapping moves all images of a pair alike, and so keeps their
-    /// order. An unshifted pair takes the same steps, which round as the plain difference does.
-    #[inline(always)]
-    fn pair<T: Real>(&mut self, j: u32, earlier: Shift) -> (Vec3<i32>, Vec3<T>) {
-        let (from, to) = (&self.from, &self.movers[j as usize]);
-        let offset = self.offsets.of(earlier + from.wrap - to.wrap);
-        (offset.shift, ((to.position - from.position) + offset.vector).map(T::of))
-    }
-}
-
 impl<T: Real> Rows<'_, T> {
     #[inline(always)]
     fn centre<'a>(&'a self, atom: usize, offsets: &'a mut Offsets) -> Centre<'a> {
         offsets.use_cell(&self.now.lattices[self.selection.system(atom)].0);
-        Centre { atom, from: self.now.movers[atom], movers: &self.now.movers, offsets }
+        Centre::new(atom, self.all, &self.now.movers, offsets)
     }
 
     /// The distance of a candidate that is listed, but for `max_neighbors`.
     #[inline(always)]
     fn listed(&self, centre: &mut Centre, slot: usize) -> Option<T> {
         let j = self.all.seconds[slot];
-        let (shift, delta) = centre.pair::<T>(j, self.all.shifts[slot]);
+        let (shift, delta) = centre.pair::<T>(slot);
         let distance = (delta.dot(delta) < self.threshold).then(|| delta.dot(delta).sqrt())?;
         let is_self = j as usize == centre.atom && shift == Vec3::default();
         (is_self || self.selection.admits(centre.atom, j as usize, distance)).then_some(distance)
@@ -186,19 +124,16 @@ impl<T: Real, I: Index> Source<T, I> for Rows<'_, T> {
         {
             (*keeps, *doubt) = (level < low, (low <= level) & (level <= high));
         }
-        let (seconds, shifts) = (&self.all.seconds[slots.clone()], &self.all.shifts[slots.clone()]);
         let (mut room, mut offsets, threshold) = ([0; _], Offsets::new(), self.threshold);
         let doubts = Marks::new(&doubts).places(&mut room);
         for (atom, run) in self.all.runs(slots.start, doubts) {
-            let (mut centre, run) =
-                (self.centre(atom, &mut offsets), doubts[run].iter().map(|&at| usize::from(at)));
+            let (mut centre, run) = (self.centre(atom, &mut offsets), &doubts[run]);
             if selects {
-                run.for_each(|at| keeps[at] = self.listed(&mut centre, slots.start + at).is_some());
-                continue;
-            }
-            for at in run {
-                let (_, delta) = centre.pair::<T>(seconds[at], shifts[at]);
-                keeps[at] = delta.dot(delta) < threshold;
+                for at in run.iter().map(|&at| usize::from(at)) {
+                    keeps[at] = self.listed(&mut centre, slots.start + at).is_some();
+                }
+            } else {
+                centre.mark(slots.start, run, threshold, keeps);
             }
         }
     }
@@ -206,21 +141,15 @@ impl<T: Real, I: Index> Source<T, I> for Rows<'_, T> {
     #[inline(always)]
     fn write(&self, first: usize, kept: &[u16], part: Part<T, I>) {
         let Part { firsts, seconds, deltas, distances, shifts } = part;
-        let (atoms, steps) = (&self.all.seconds[first..], &self.all.shifts[first..]);
-        let (steps, mut offsets) = (&steps[..atoms.len()], Offsets::new());
+        let mut offsets = Offsets::new();
         for (atom, run) in self.all.runs(first, kept) {
-            let (mut centre, kept) = (self.centre(atom, &mut offsets), &kept[run.clone()]);
-            let (seconds, deltas) = (&mut seconds[run.clone()], &mut deltas[run.clone()]);
-            let shifts = shifts.get_mut(run.clone()).unwrap_or_default();
-            for (place, at) in kept.iter().map(|&at| usize::from(at)).enumerate() {
-                let (shift, delta) = centre.pair::<T>(atoms[at], steps[at]);
-                seconds[place].write(I::from(atoms[at] as i32));
-                // A zero component is positive, as in a search.
-                deltas[place].write(delta + Vec3::default());
-                if let Some(out) = shifts.get_mut(place) {
-                    out.write(shift);
-                }
-            }
+            self.centre(atom, &mut offsets).write(
+                first,
+                &kept[run.clone()],
+                &mut seconds[run.clone()],
+                &mut deltas[run.clone()],
+                shifts.get_mut(run.clone()).unwrap_or_default(),
+            );
             firsts[run].fill(MaybeUninit::new(I::from(atom as i32)));
         }
         for (distance, delta) in distances.iter_mut().zip(deltas) {

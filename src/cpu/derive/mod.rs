@@ -1,11 +1,13 @@
 //! Lists that follow from another list.
 
 mod candidates;
+mod centre;
 mod marks;
 mod offsets;
 mod selection;
 mod sift;
 mod skin;
+mod store;
 mod triplets;
 mod within;
 

@@ -5,6 +5,7 @@ use crate::geometry::{Shift, Vec3};
 const ENTRIES: usize = 256;
 
 #[derive(Clone, Copy, Default)]
+#[repr(C, align(64))]
 pub(super) struct Offset {
     /// `shift @ cell`.
     pub vector: Vec3,

@@ -2,14 +2,17 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
-use tch::{Device, Kind, Tensor};
+use tch::Kind;
 
-use super::candidates::{Atoms, Candidates, Mover, level};
+use super::candidates::Atoms;
+use super::centre::Mover;
 use super::selection::PerAtom;
+use super::store::{Levels, Store};
 use crate::base::{Error, Limit, Report, Result};
+use crate::cpu::members::positions;
 use crate::cpu::memory::collected;
-use crate::cpu::parallel::{tabulate, tabulate_ranges};
-use crate::cpu::search::{search, search_at_most};
+use crate::cpu::parallel::tabulate;
+use crate::cpu::search::search;
 use crate::geometry::{PeriodicRows, Real, Shift, Strain, Vec3};
 use crate::layout::Outputs;
 use crate::request::{Request, WATCHED, Wider, host_rows, most_candidates, watched};
@@ -18,10 +21,7 @@ use crate::request::{Request, WATCHED, Wider, host_rows, most_candidates, watche
 #[derive(Debug)]
 struct Build {
     wider: Wider,
-    seconds: Vec<u32>,
-    shifts: Vec<Shift>,
-    levels: Vec<u8>,
-    offsets: Tensor,
+    candidates: Store,
     positions: Vec<Vec3>,
     lattices: Vec<PeriodicRows>,
     watched: [Vec<u8>; WATCHED],
@@ -63,13 +63,12 @@ impl Skin {
         if self.too_many.as_ref().is_some_and(|(of, limit)| *of == wider && most < 2 * limit) {
             return Ok(None);
         }
-        let found = search_at_most(&wider.request(request, None)?, most);
-        match found.and_then(|(list, _)| Build::new::<T>(request, &wider, list, &lattices)) {
-            Ok(build) => self.build = Some(build),
+        match Store::find::<T>(&wider.request(request, None)?, most) {
+            Ok(Ok(found)) => self.build = Build::new::<T>(request, wider, found, &lattices).ok(),
             Err(Error::OutOfMemory { .. } | Error::LimitExceeded { limit: Limit::Pairs }) => {
                 self.too_many = Some((wider, most));
             }
-            Err(_) => {}
+            Ok(Err(_)) | Err(_) => {}
         }
         Ok(self.sift_kept::<T>(request, &lattices)?.flatten())
     }
@@ -82,14 +81,8 @@ impl Skin {
     ) -> Result<Option<Option<(Outputs, Report)>>> {
         let Some(build) = &self.build else { return Ok(None) };
         let atoms = build.follow::<T>(request, lattices)?;
-        atoms.map(|atoms| build.candidates().sift::<T>(request, &atoms)).transpose()
+        atoms.map(|atoms| build.candidates.sift::<T>(request, &atoms)).transpose()
     }
-}
-
-fn positions<T: Real>(request: &Request) -> &[Vec3<T>] {
-    assert_eq!((T::KIND, Device::Cpu), (request.kind, request.device));
-    // SAFETY: a request's positions are contiguous, of this type, with a row for each atom.
-    unsafe { host_rows(&request.inputs.positions, request.atoms) }
 }
 
 fn watched_bytes<'a>(request: &'a Request, wider: &Wider) -> [&'a [u8]; WATCHED] {
@@ -104,34 +97,19 @@ fn watched_bytes<'a>(request: &'a Request, wider: &Wider) -> [&'a [u8]; WATCHED]
 impl Build {
     fn new<T: Real>(
         request: &Request,
-        wider: &Wider,
-        list: Outputs,
+        wider: Wider,
+        candidates: Store,
         lattices: &[PeriodicRows],
     ) -> Result<Self> {
-        let Outputs { pairs, distances, shifts, offsets, slots, .. } = list;
-        let (shifts, offsets) = (shifts.unwrap_or_default(), offsets.unwrap_or_default());
-        // SAFETY: the wider search is sorted, with int32 indices and shifts, and floats of `T`.
-        let (pairs, shifts, distances) = unsafe {
-            (
-                host_rows::<u32>(&pairs, 2 * slots),
-                host_rows::<Vec3<i32>>(&shifts, slots),
-                host_rows::<T>(&distances, slots),
-            )
-        };
-        let per_reach = 1.0 / wider.reach();
-        let level = |&distance: &T| level(distance.into() * per_reach);
         let (now, mut watched) = (positions::<T>(request), <[Vec<u8>; WATCHED]>::default());
-        for (kept, bytes) in watched.iter_mut().zip(watched_bytes(request, wider)) {
+        for (kept, bytes) in watched.iter_mut().zip(watched_bytes(request, &wider)) {
             *kept = collected(bytes.iter().copied())?;
         }
         Ok(Self {
-            wider: wider.clone(),
-            seconds: tabulate_ranges(slots, |part| pairs[slots..][part].iter().copied())?,
-            shifts: tabulate_ranges(slots, |part| shifts[part].iter().copied().map(Shift::pack))?,
-            levels: tabulate_ranges(slots, |part| distances[part].iter().map(level))?,
+            wider,
+            candidates,
             positions: tabulate(now.len(), |atom| now[atom].map(T::into))?,
             lattices: collected(lattices.iter().copied())?,
-            offsets,
             watched,
         })
     }
@@ -154,17 +132,18 @@ impl Build {
         // An exclusion's shift means another image once an atom has been wrapped.
         let may_wrap = request.inputs.exclusion_shifts.is_none();
         let (lowest, highest) = (AtomicU8::new(u8::MAX), AtomicU8::new(0));
+        let levels = Levels::up_to(reach);
         let follow = |atom: usize| {
             let (strain, position) = (&strains[atoms.system(atom)], now[atom].map(T::into));
             let (wrap, strayed) = strain.follow(earlier[atom], position)?;
-            let [low, high] = strain.doubtful(cutoff, strayed).map(|bound| level(bound / reach));
+            let [low, high] = strain.doubtful(cutoff, strayed).map(|bound| levels.of(bound));
             // Looking first spares the two a write from every thread.
             if low < lowest.load(Relaxed) || high > highest.load(Relaxed) {
                 lowest.fetch_min(low, Relaxed);
                 highest.fetch_max(high, Relaxed);
             }
             let wrap = Shift::pack(wrap);
-            (may_wrap || wrap == Shift::ZERO).then_some(Mover { position, wrap })
+            (may_wrap || wrap == Shift::ZERO).then_some(Mover::new(position, wrap))
         };
         let has_strayed = AtomicBool::new(false);
         let movers = tabulate(request.atoms, |atom| {
@@ -177,11 +156,5 @@ impl Build {
         })?;
         let doubtful = [lowest.into_inner(), highest.into_inner()];
         Ok((!has_strayed.into_inner()).then_some(Atoms { movers, lattices, doubtful }))
-    }
-
-    fn candidates(&self) -> Candidates<'_> {
-        // SAFETY: the wider search made them, for as many atoms.
-        let offsets = unsafe { host_rows(&self.offsets, self.positions.len() + 1) };
-        Candidates { seconds: &self.seconds, shifts: &self.shifts, levels: &self.levels, offsets }
     }
 }

@@ -10,7 +10,7 @@ use crate::geometry::{Real, Vec3};
 /// An image of an atom, with all that its pairs share: one cache line.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
-pub(super) struct Image {
+pub(in crate::cpu) struct Image {
     pub position: Vec3,
     /// `shift @ cell`, with any zero positive.
     pub offset: Vec3,

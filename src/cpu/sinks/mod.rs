@@ -8,7 +8,7 @@ mod unsorted;
 mod write;
 
 pub(super) use count::row_lengths;
-pub(super) use images::Images;
-pub(super) use rows::{Neighbor, Rows, write_held};
+pub(super) use images::{Image, Images};
+pub(super) use rows::{Destination, Neighbor, Rows, write_held};
 pub(super) use sorted::fill_sorted;
 pub(super) use unsorted::fill_unsorted;

@@ -35,21 +35,37 @@ impl Rows<'_> {
     }
 }
 
-/// # Safety
-/// No other thread has any of `slots`.
-#[inline(always)]
-pub(super) unsafe fn write<T: Real, I: Index>(
-    columns: &Columns<T, I>,
-    slots: Range<usize>,
-    centre: &Atom<T>,
-    images: (&[Image], &[u32]),
-    meanwhile: impl Fn(usize),
-) {
-    // SAFETY: the caller's promise. The part has no more slots than images, so all get a delta.
-    unsafe {
-        let mut part = columns.part(slots.start..slots.end.min(slots.start + images.1.len()));
-        part.write::<false>(centre, images);
-        part.measure(meanwhile);
+/// What whole rows are written into. `write` must be `#[inline(always)]`, to be vectorised.
+pub(in crate::cpu) trait Destination<T>: Sync {
+    /// Writes the centre's pairs with the chosen images, as far as there are slots. The row from
+    /// slot `next` on will be written soon.
+    ///
+    /// # Safety
+    /// No other thread has any of `slots`.
+    unsafe fn write(
+        &self,
+        slots: Range<usize>,
+        centre: &Atom<T>,
+        images: (&[Image], &[u32]),
+        next: Option<usize>,
+    );
+}
+
+impl<T: Real, I: Index> Destination<T> for Columns<'_, T, I> {
+    #[inline(always)]
+    unsafe fn write(
+        &self,
+        slots: Range<usize>,
+        centre: &Atom<T>,
+        images: (&[Image], &[u32]),
+        next: Option<usize>,
+    ) {
+        // SAFETY: the caller's promise. There are no more slots than images, so all get a delta.
+        unsafe {
+            let mut part = self.part(slots.start..slots.end.min(slots.start + images.1.len()));
+            part.write::<false>(centre, images);
+            part.measure(|slot| next.into_iter().for_each(|next| self.prefetch(next + slot)));
+        }
     }
 }
 
@@ -58,8 +74,8 @@ pub(super) unsafe fn write<T: Real, I: Index>(
 /// # Safety
 /// No other thread has any of `slots`.
 #[inline(always)]
-pub(in crate::cpu) unsafe fn write_held<T: Real, I: Index>(
-    columns: &Columns<T, I>,
+pub(in crate::cpu) unsafe fn write_held<T: Real>(
+    destination: &impl Destination<T>,
     slots: Range<usize>,
     centre: &Atom<T>,
     row: &[Neighbor],
@@ -72,7 +88,7 @@ pub(in crate::cpu) unsafe fn write_held<T: Real, I: Index>(
         };
         let images = images.listed(stretch.iter().map(image))?;
         // SAFETY: the caller's promise.
-        unsafe { write(columns, start..slots.end, centre, images, |_| {}) };
+        unsafe { destination.write(start..slots.end, centre, images, None) };
     }
     Ok(())
 }
