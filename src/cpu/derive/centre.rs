@@ -106,8 +106,8 @@ impl<'a> Centre<'a> {
                 unshifted += 1;
             }
         }
-        for number in unshifted..places.len() {
-            let at = usize::from(places[number]);
+        for (number, &at) in (unshifted..).zip(&places[unshifted..]) {
+            let at = usize::from(at);
             let (shift, delta) =
                 shifted([&from, &movers[seconds[at] as usize]], shifts[at], offsets);
             take(number, seconds[at], shift, delta);
