@@ -278,6 +278,12 @@ extern void tchn_autograd_moment(Moment *moment);
 
 extern Thrown tchn_describe(const at::Tensor *tensor, Description *description);
 
+extern Thrown tchn_empty_on_gpu(const int64_t *sizes,
+                                size_t dimensions,
+                                int32_t scalar_type,
+                                int32_t device_index,
+                                at::Tensor **made);
+
 extern const char *tchn_scalar_type_name(int32_t scalar_type);
 
 extern bool tchn_deterministic();

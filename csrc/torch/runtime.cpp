@@ -1,6 +1,8 @@
 // The few pieces of libtorch's state that tch does not expose.
 #include <ATen/Context.h>
+#include <ATen/EmptyTensor.h>
 #include <ATen/core/Tensor.h>
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
@@ -38,6 +40,19 @@ Thrown tchn::tchn_describe(const at::Tensor* tensor, Description* layout) {
         layout->on_cuda = tensor->is_cuda();
         layout->plain = tensor->is_contiguous() && !tensor->is_neg() && !tensor->_is_zerotensor();
         layout->wants_gradient = tensor->requires_grad() && c10::GradMode::is_enabled();
+    });
+}
+
+Thrown tchn::tchn_empty_on_gpu(const int64_t* sizes, size_t dimensions, int32_t scalar_type,
+                               int32_t device_index, at::Tensor** made) {
+    return guarded([&] {
+        const auto& cuda = at::detail::getCUDAHooks();
+        c10::OptionalDeviceGuard guard;
+        if (cuda.getCurrentDevice() != device_index)
+            guard.reset_device({at::kCUDA, c10::DeviceIndex(device_index)});
+        *made = new at::Tensor(at::detail::empty_generic(
+            {sizes, dimensions}, cuda.getCUDADeviceAllocator(),
+            c10::DispatchKeySet(c10::DispatchKey::CUDA), c10::ScalarType(scalar_type), {}));
     });
 }
 

@@ -11,6 +11,7 @@ use crate::base::Result;
 use crate::ffi::Addresses;
 use crate::ffi::kernels::{self, Input, Output, Pass, Search};
 use crate::request::Request;
+use crate::torch;
 
 pub(super) fn address<T>(tensor: Option<&Tensor>) -> *mut T {
     tensor.map_or(null_mut(), |tensor| tensor.data_ptr().cast())
@@ -121,5 +122,5 @@ fn describe(request: &Request, tensors: Addresses, stop_count: usize) -> Input {
 fn new_scratch(request: &Request, input: &Input) -> Result<Option<Tensor>> {
     // SAFETY: a stream proves that the kernels are linked, and this one only does arithmetic.
     let bytes = unsafe { kernels::tchn_scratch_bytes(input, request.size.unwrap_or(0) as i64) };
-    Ok((bytes > 0).then(|| Tensor::f_empty([bytes], (Kind::Uint8, request.device))).transpose()?)
+    (bytes > 0).then(|| torch::empty(&[(bytes + 7) / 8], Kind::Int64, request.device)).transpose()
 }

@@ -10,6 +10,7 @@ use crate::base::{Error, Report, Result};
 use crate::ffi::kernels::{self, Output, Pass};
 use crate::layout::{BinTables, Frame, Outputs};
 use crate::request::{Format, Request};
+use crate::torch;
 
 /// Never waits.
 pub(crate) fn search_padded(
@@ -82,14 +83,14 @@ pub(super) fn room(request: &Request, queue: &Queue) -> usize {
 }
 
 pub(super) fn new_frame(request: &Request) -> Result<Frame> {
-    Frame::new(request, |shape| Tensor::f_empty(shape, (Kind::Int64, request.device)))
+    Frame::new(request, |shape| torch::empty(&shape, Kind::Int64, request.device))
 }
 
 pub(super) fn new_long_chunks(request: &Request, outputs: &Outputs) -> Result<Option<Tensor>> {
     // SAFETY: a stream proves that the kernels are linked, and this one only does arithmetic.
     let chunks = unsafe { kernels::tchn_long_chunks(request.rows() as i64, outputs.slots as i64) };
-    let scratch = || Tensor::f_empty([chunks], (Kind::Int, request.device));
-    Ok((request.format != Format::Unordered).then(scratch).transpose()?)
+    let scratch = || torch::empty(&[chunks], Kind::Int, request.device);
+    (request.format != Format::Unordered).then(scratch).transpose()
 }
 
 pub(super) fn target(request: &Request, outputs: &Outputs, long_chunks: Option<&Tensor>) -> Output {

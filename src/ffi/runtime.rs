@@ -48,6 +48,13 @@ unsafe extern "C" {
     /// This one is in `autograd.cpp`.
     pub safe fn tchn_autograd_moment(moment: &mut Moment);
     pub fn tchn_describe(tensor: *const C_tensor, description: &mut Description) -> Thrown;
+    pub fn tchn_empty_on_gpu(
+        sizes: *const i64,
+        dimensions: usize,
+        scalar_type: i32,
+        device_index: i32,
+        made: &mut *mut C_tensor,
+    ) -> Thrown;
     pub safe fn tchn_scalar_type_name(scalar_type: i32) -> *const c_char;
     pub safe fn tchn_deterministic() -> bool;
     pub safe fn tchn_set_deterministic(on: bool);

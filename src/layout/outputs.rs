@@ -1,10 +1,10 @@
 //! The tensors that a search returns.
 
-use tch::{Kind, TchError, Tensor};
+use tch::{Kind, Tensor};
 
-use crate::base::{Report, Result};
+use crate::base::{Error, Report, Result};
 use crate::request::{Format, Request};
-use crate::torch::with_counted_writes;
+use crate::torch::{self, with_counted_writes};
 
 /// Every output of a search, over `P` slots: first the pairs, then any padding.
 ///
@@ -55,7 +55,7 @@ impl Outputs {
         let axes = [request.atoms as i64, size as i64];
         let slots = if request.format == Format::Matrix { &axes[..] } else { &axes[1..] };
         let empty = |before: &[i64], after: &[i64], kind| {
-            Tensor::f_empty(&[before, slots, after].concat()[..], (kind, request.device))
+            torch::empty(&[before, slots, after].concat(), kind, request.device)
         };
         let options = &request.options;
         let (offsets, counts) =
@@ -94,10 +94,10 @@ pub(crate) struct Frame {
 
 impl Frame {
     /// `make` gives an int64 tensor of the length asked for.
-    pub fn new(
-        request: &Request,
-        make: impl Fn([i64; 1]) -> Result<Tensor, TchError>,
-    ) -> Result<Self> {
+    pub fn new<E>(request: &Request, make: impl Fn([i64; 1]) -> Result<Tensor, E>) -> Result<Self>
+    where
+        Error: From<E>,
+    {
         let rows = match request.format {
             Format::Sorted => Some(make([request.rows() as i64 + 1])?),
             Format::Matrix => Some(make([request.atoms as i64])?),

@@ -8,8 +8,8 @@ use torch_sys::C_tensor;
 use crate::base::{Error, Result};
 use crate::engine::List;
 use crate::ffi::bridge::{Value, tchn_reply};
-use crate::request::{Pbc, Symmetrize, kind_of};
-use crate::torch::dtype_name;
+use crate::request::{Pbc, Symmetrize};
+use crate::torch::{dtype_name, kind_of};
 
 /// The dispatcher has held these to the schema. Each is `None` where it is absent.
 #[derive(Clone, Copy)]

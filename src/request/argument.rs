@@ -4,7 +4,7 @@ use tch::{Device, Kind, Tensor};
 
 use crate::base::{Error, Report, Result};
 use crate::ffi::runtime::Description;
-use crate::torch::{describe, dtype_name};
+use crate::torch::{describe, dtype_name, kind_of};
 
 pub(crate) struct Argument<'a> {
     name: &'static str,
@@ -137,20 +137,6 @@ impl<'a> Argument<'a> {
         copy.f_copy_(&self.tensor.f_detach()?)?;
         Ok(copy)
     }
-}
-
-/// `None` for a dtype that no argument may have; tch panics on some of those.
-pub(crate) fn kind_of(scalar_type: i64) -> Option<Kind> {
-    Some(match scalar_type {
-        3 => Kind::Int,
-        4 => Kind::Int64,
-        5 => Kind::Half,
-        6 => Kind::Float,
-        7 => Kind::Double,
-        11 => Kind::Bool,
-        15 => Kind::BFloat16,
-        _ => return None,
-    })
 }
 
 fn device_name(device: Device) -> String {

@@ -14,7 +14,7 @@ mod queries;
 mod symmetry;
 mod tables;
 
-pub(crate) use argument::{Argument, host_rows, kind_of};
+pub(crate) use argument::{Argument, host_rows};
 pub(crate) use candidates::{WATCHED, Wider, most_candidates, watched};
 pub(crate) use checked::{HALF_LIST, Request};
 pub use declared::{Options, System};

@@ -1,8 +1,12 @@
 //! Safe access to what tch lacks.
 
+mod allocate;
+mod dtypes;
 mod state;
 mod storage;
 
+pub(crate) use allocate::empty;
+pub(crate) use dtypes::kind_of;
 pub use state::use_deterministic_algorithms;
 pub(crate) use state::{autograd_moment, describe, dtype_name, is_deterministic, version, warn};
 pub(crate) use storage::{WeakStorage, with_counted_writes};
