@@ -12,6 +12,14 @@ __device__ inline unsigned warp_in_block() {
     return from_lane(threadIdx.x / kWarp, 0);
 }
 
+// The same object. The compiler cannot see that, and so keeps its address instead of working it out
+// again, from a slow special register, in every round of a loop.
+template <typename U>
+__device__ inline U& pinned(U& in_shared_memory) {
+    const unsigned address = __cvta_generic_to_shared(&in_shared_memory);
+    return *static_cast<U*>(__cvta_shared_to_generic(from_lane(address, 0)));
+}
+
 __device__ inline unsigned grid_thread() {
     return blockIdx.x * blockDim.x + threadIdx.x;
 }

@@ -11,11 +11,10 @@ constexpr int kBlockWarps = 8, kBlockThreads = 32 * kBlockWarps;
 constexpr int kMaxPreparingBlocks = 256;
 constexpr int kMaxSummingBlocks = 992;
 
-// The warps of a team: for rows, and for an unordered list of many atoms, whose half shells are
-// smaller.
-constexpr int kTeamWarps = 4, kHalfShellWarps = 2;
+// The warps of a team.
+constexpr int kTeamWarps = 4;
 // The rounds of 32 candidates that a team holds. While it only counts, they serve just a selection.
-constexpr int kWritingRounds = 24, kHalfShellRounds = 16, kCountingRounds = 12;
+constexpr int kWritingRounds = 24, kCountingRounds = 12;
 
 // The warps of a team's kernel that one multiprocessor's shared memory has room for: Turing has
 // 64 KiB, Ampere's data centre chip 164, the later ones 228, and the rest 100.
@@ -26,7 +25,7 @@ constexpr int kWarpsInSharedMemory = 8;
 #elif __CUDA_ARCH__ == 800
 constexpr int kWarpsInSharedMemory = 16;
 #else
-constexpr int kWarpsInSharedMemory = 32;
+constexpr int kWarpsInSharedMemory = 48;
 #endif
 // The warps that it holds at so many registers a thread. Spills cost most where shared memory
 // leaves little cache.
@@ -50,6 +49,13 @@ constexpr unsigned kDirectCandidates = 8192;
 // share a row until each is likely to have the second number, or up to the third in all.
 constexpr int kLaneHits = 25, kUsualLaneHits = 12, kDirectLanes = 1 << 17;
 
+// In an unordered list of one system, fewer warps share the shells of 32 atoms from each of these
+// sizes on. They share a tile's strips further until about so many warps have work.
+constexpr int kMediumAtoms = 40'000, kLargeAtoms = 400'000, kBusyShellWarps = 1200;
+// A lane holds the hits of so many chunks between counting and writing. A warp queues so many
+// pairs.
+constexpr int kHeldChunks = 52, kQueuedPairs = 512;
+
 // An unordered list of one system up to this size takes one launch.
 constexpr int kAllPairsAtoms = 1200, kAllPairsThreads = 512;
 // One block takes this many pairs of atoms without a lattice, and pads this many slots, sooner than
@@ -70,6 +76,9 @@ constexpr unsigned kFineOccupancy = 2;
 // The tree's search: its warps in a block, the most queries that a warp takes in a row, and the
 // fewest and most hits that it holds.
 constexpr int kTreeWarps = 4, kTreeTile = 16, kFewestHeld = 128, kMostHeld = 1024;
+
+// So few atoms are put in the curve's order by counting, which takes one launch.
+constexpr int kMostRanked = 4096;
 
 // So few nearest are sought a leaf at a time, among at least so many atoms, or when
 // `Algorithm::CellList` asks for the ways of a large system.

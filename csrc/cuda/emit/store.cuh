@@ -31,6 +31,8 @@ struct Slot {
                 sqrt(dot(d, d))};
     }
 
+    __device__ Slot mirrored() const { return {j, i, -shift, Vec<T>{} - delta, distance}; }
+
     // The indices are valid, so no user's kernel asserts.
     __device__ static Slot filler(int atom, T length, T aside) {
         return {atom, atom, 0, {length, aside, aside}, length};
@@ -53,51 +55,70 @@ __device__ inline void store_slot(const Output& output, int64_t at, const Slot<T
         reinterpret_cast<Vec<int>*>(output.shifts)[at] = unpack_shift(slot.shift);
 }
 
-// Outputs are not read again soon.
+// Outputs are not read again soon, so they leave the nearest cache to what is.
+template <typename U>
+__device__ inline void store_out(U* target, U value) {
+    std::conditional_t<sizeof(U) == 4, uint32_t, uint64_t> bits;
+    memcpy(&bits, &value, sizeof(U));
+    if constexpr (sizeof(U) == 4)
+        asm volatile("st.global.L1::no_allocate.b32 [%0], %1;" ::"l"(target), "r"(bits) : "memory");
+    else
+        asm volatile("st.global.L1::no_allocate.b64 [%0], %1;" ::"l"(target), "l"(bits) : "memory");
+}
+
 template <typename U>
 __device__ inline void store_if(bool stores, U* target, U value) {
     if (stores)
-        __stcs(target, value);
+        store_out(target, value);
 }
 
-// `kWarps` warps, of which this is number `rank`, write `slot_at(0..count)` from slot `first` on.
-// Slots past the last are dropped. Without `kHasShifts` all shifts are zero.
-template <int kWarps = 1, bool kHasShifts = true, typename T, typename SlotAt>
+// Where a lane is in a run of `count` slots.
+struct InRun {
+    unsigned slot; // fits 32 bits, by the limit on pairs
+    int64_t value; // the first that it stores of an output with three to a slot
+    int own, count;
+
+    __device__ bool is_active() const { return unsigned(own) < unsigned(count); }
+};
+
+// The warp writes 32 slots, as far as they belong to the run. Without `has_shifts` all are zero.
+template <typename T>
+__device__ inline void store_round(const Output& output, Turntable<T>& turntable, InRun at,
+                                   const Slot<T>& slot, bool has_shifts) {
+    const bool active = at.is_active();
+    const auto store = [&, number = 3 * at.own - 2 * lane_id()](auto* values, auto turned) {
+        values += at.value;
+        store_if(unsigned(number) < 3u * at.count, values, turned.x);
+        store_if(unsigned(number + kWarp) < 3u * at.count, values + kWarp, turned.y);
+        store_if(unsigned(number + 2 * kWarp) < 3u * at.count, values + 2 * kWarp, turned.z);
+    };
+    if (output.index64) {
+        store_if(active, static_cast<long long*>(output.pairs) + at.slot,
+                 (long long)unsigned(slot.i));
+        store_if(active, static_cast<long long*>(output.seconds) + at.slot,
+                 (long long)unsigned(slot.j));
+    } else {
+        store_if(active, static_cast<int*>(output.pairs) + at.slot, slot.i);
+        store_if(active, static_cast<int*>(output.seconds) + at.slot, slot.j);
+    }
+    store_if(active, static_cast<T*>(output.distances) + at.slot, slot.distance);
+    store(static_cast<T*>(output.deltas), turntable.turn(slot.delta));
+    if (output.shifts)
+        store(output.shifts, has_shifts ? turntable.turn(unpack_shift(slot.shift)) : Vec<int>{});
+}
+
+// The warp writes `slot_at(0..count)` from slot `first` on. Slots past the last are dropped.
+template <bool kHasShifts = true, typename T, typename SlotAt>
 __device__ inline void store_run(const Output& output, Turntable<T>& turntable, int64_t first,
-                                 int count, SlotAt slot_at, int rank = 0) {
-    constexpr int kStride = kWarps * kWarp;
+                                 int count, SlotAt slot_at) {
     count = max(min(int64_t{count}, output.slots - first), int64_t{0});
     const int lane = lane_id();
-    const int lead = (count != 0 ? int(first) & (kStoreAlignment - 1) : 0) - rank * kWarp;
-    // Slots fit 32 bits, by the limit on pairs.
-    unsigned at = first - lead + lane;
-    int64_t value = 3 * int64_t{at} - 2 * lane;
+    const int lead = count != 0 ? int(first) & (kStoreAlignment - 1) : 0;
+    const unsigned slot = first - lead + lane;
 #pragma unroll 1
-    for (int own = lane - lead; own < count + lane;
-         own += kStride, at += kStride, value += 3 * kStride) {
-        const bool active = unsigned(own) < unsigned(count);
-        const Slot<T> slot = slot_at(active ? own : 0);
-        const auto store = [&, number = 3 * own - 2 * lane](auto* values, auto turned) {
-            store_if(unsigned(number) < 3u * count, values + value, turned.x);
-            store_if(unsigned(number + kWarp) < 3u * count, values + value + kWarp, turned.y);
-            store_if(unsigned(number + 2 * kWarp) < 3u * count, values + value + 2 * kWarp,
-                     turned.z);
-        };
-        if (output.index64) {
-            store_if(active, static_cast<long long*>(output.pairs) + at,
-                     (long long)unsigned(slot.i));
-            store_if(active, static_cast<long long*>(output.seconds) + at,
-                     (long long)unsigned(slot.j));
-        } else {
-            store_if(active, static_cast<int*>(output.pairs) + at, slot.i);
-            store_if(active, static_cast<int*>(output.seconds) + at, slot.j);
-        }
-        store_if(active, static_cast<T*>(output.distances) + at, slot.distance);
-        store(static_cast<T*>(output.deltas), turntable.turn(slot.delta));
-        if (output.shifts)
-            store(output.shifts,
-                  kHasShifts ? turntable.turn(unpack_shift(slot.shift)) : Vec<int>{});
-    }
+    for (InRun at = {slot, 3 * int64_t{slot} - 2 * lane, lane - lead, count}; at.own < count + lane;
+         at.own += kWarp, at.slot += kWarp, at.value += 3 * kWarp)
+        store_round(output, turntable, at, slot_at(at.is_active() ? at.own : 0), kHasShifts);
 }
 
 // Fills slots with pairs of an atom and itself, spread over the atoms. The whole grid takes part.
@@ -108,14 +129,13 @@ __device__ inline void fill_slots(const Search& search, Turntable<T>& turntable,
     const int64_t own = grid_threads() - kWarp - (grid_thread() - lane_id());
     for (int64_t at = first / kWarp * kWarp + own; at < end; at += grid_threads()) {
         const int64_t start = max(at, first);
-        store_run<1, false>(
-            search.output, turntable, start, min(at + kWarp, end) - start, [&](int k) {
-                const unsigned number = start + k;
-                Slot<T> slot = Slot<T>::filler(number % search.input.atoms, length, aside);
-                if (search.input.queries)
-                    slot.i = number % search.input.query_count;
-                return slot;
-            });
+        store_run<false>(search.output, turntable, start, min(at + kWarp, end) - start, [&](int k) {
+            const unsigned number = start + k;
+            Slot<T> slot = Slot<T>::filler(number % search.input.atoms, length, aside);
+            if (search.input.queries)
+                slot.i = number % search.input.query_count;
+            return slot;
+        });
     }
 }
 
@@ -153,8 +173,8 @@ __device__ inline void pad_matrix_rows(const Search& search, Turntable<T>& turnt
          rest != 0; rest &= rest - 1) {
         const int atom = from_lane(own_atom, __ffs(rest) - 1),
                   pairs = from_lane(own_pairs, __ffs(rest) - 1);
-        store_run<1, false>(search.output, turntable, int64_t{atom} * width + pairs, width - pairs,
-                            [&](int) { return Slot<T>::filler(atom, search.input.cutoff, 0); });
+        store_run<false>(search.output, turntable, int64_t{atom} * width + pairs, width - pairs,
+                         [&](int) { return Slot<T>::filler(atom, search.input.cutoff, 0); });
     }
 }
 

@@ -64,6 +64,8 @@ struct Table {
     int chunk_bits; // of x that are not hashed
     bool is_hashed;
 
+    Table() = default;
+
     __device__ Table(const Grid& grid, Range system)
         : system(system), is_hashed(grid.bin_count > system.count) {
         const unsigned room = is_hashed ? 0 : system.count / kFineOccupancy;
@@ -139,6 +141,19 @@ struct Strip {
             bins = min(bins, chunk - (bin.x & (chunk - 1)));
         }
         left -= bins;
+    }
+
+    // The same piece of another strip, from that through the home bin.
+    __device__ Strip aside(const Table& table, int y, int z) const {
+        Strip other = *this;
+        other.bin.y = unsigned(bin.y) + y, other.bin.z = unsigned(bin.z) + z;
+        other.laps.y = other.laps.z = 0;
+        if (unsigned(other.bin.y) > table.bins.y - 1u ||
+            unsigned(other.bin.z) > table.bins.z - 1u) {
+            other.bin.y -= (other.laps.y = lap(other.bin.y, table.bins.y, 0)) * table.bins.y;
+            other.bin.z -= (other.laps.z = lap(other.bin.z, table.bins.z, 0)) * table.bins.z;
+        }
+        return other;
     }
 
     __device__ Shift image(const Grid& grid) const {

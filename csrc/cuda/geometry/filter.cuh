@@ -35,6 +35,23 @@ __device__ inline float centres_tolerance(float error, float scale) {
     return error < 0.02f ? fmaf(kSquareError, scale + 1, 2.1f * error) : kFar;
 }
 
+// For a lane that takes differences itself. A margin is the squared distance less `sure`. A
+// negative one is a pair, and one that is larger than `doubtful` as an integer is none. Only the
+// exact test can tell for the rest.
+struct Tolerance {
+    float sure;
+    unsigned doubtful;
+
+    // `error` is in cutoffs, and `square` is the cutoff's in the margin's units.
+    __device__ static Tolerance of(float error, float square = 1) {
+        // The rounding of the filter's own sum, and of the exact test.
+        error += 0x1p-20f;
+        return error < 0.02f
+                   ? Tolerance{(1 - 2 * error) * square, __float_as_uint(4.1f * error * square)}
+                   : Tolerance{-1, ~0u >> 1};
+    }
+};
+
 // The bits of `mask` that pass `test`.
 template <typename Test>
 __device__ inline unsigned keep_bits(unsigned mask, Test test) {

@@ -69,6 +69,20 @@ __device__ inline void list_members(const Input& input, const Workspace<T>& work
         work.starts[input.atoms] = input.atoms;
 }
 
+template <typename T>
+__device__ inline void mark(const Workspace<T>& work, unsigned at, Point<T> point,
+                            const Place& place, bool active) {
+    Vec<float> rounded = point.position.template as<float>();
+    const Shift wrap = place.packed_wrap();
+    if (wrap != 0) {
+        const Row wrapped = place.wrapped(*work.grids, point.position.template as<double>());
+        rounded = wrapped.as<float>(), point.atom |= kWrapped, work.wraps[at] = wrap;
+    }
+    work.marks[at] = {active ? rounded : Vec<float>{NAN, NAN, NAN}, point.atom};
+    if (sizeof(T) == 8 || wrap != 0)
+        work.sites[at] = point;
+}
+
 // A repeatable unordered list follows the order within the bins, which is then made that of the
 // atoms. Otherwise it is left to the race of their claims.
 template <typename T>
@@ -97,7 +111,10 @@ __device__ inline void settle_members(const Input& input, const Workspace<T>& wo
             for (unsigned other = start[0], end = start[1]; other < end; ++other)
                 at += work.members[other] < point.atom;
         }
-        work.sites[at] = work.site_of(point, place.packed_wrap(), active);
+        if (work.marks)
+            mark(work, at, point, place, active);
+        else
+            work.sites[at] = work.site_of(point, place.packed_wrap(), active);
         work.homes[at] = place.bin, work.tags[at] = table.tag(place.bin);
     }
 }

@@ -48,7 +48,7 @@ __device__ inline void lay_grids(const Input& input, const Workspace<T>& work, S
         const int64_t system = grid_index(input, atom);
         if (uint64_t(system) < input.grids &&
             (atom == own.begin || system != system_of(input.tensors.batch, atom - 1)))
-            work.grids[system] = make_grid(input, system, work.chain != nullptr);
+            work.grids[system] = make_grid(input, system, work.fractions != nullptr);
     }
 }
 

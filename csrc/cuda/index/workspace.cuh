@@ -21,7 +21,6 @@ struct Counters {
 
     struct Zeroed {
         Count found, examined; // rough running totals, which only stop a hopeless count
-        Count reserved;        // pairs, by a list that need not be repeatable
         Count largest_radius;  // as its bits, for the tree
         unsigned tiles_counted, tiles_written;
         unsigned deferred_rows, long_chunks, longest_chunks, any_binned;
@@ -91,6 +90,18 @@ __device__ inline Point<T> centre_of(const Input& input, int row) {
     return {load_row<T>(input.queries ? input.queries : input.tensors.positions, row), row};
 }
 
+// In one instruction, even if only the position is used.
+__device__ inline Point<float> load_point(const Point<float>* point) {
+    const float4 all = *reinterpret_cast<const float4*>(point);
+    return {{all.x, all.y, all.z}, __float_as_int(all.w)};
+}
+
+template <typename T>
+struct MarkedPair {
+    Point<T> from, to;
+    Shift shift;
+};
+
 // A node of the tree has 32 atoms or nodes below it.
 constexpr int kLevelBits = 5, kTreeLevels = 5;
 static_assert(MAX_ATOMS >> kLevelBits * kTreeLevels < kWarp, "a warp can open the top level");
@@ -120,8 +131,10 @@ struct Workspace {
 
     // Without the tree.
     float4* fractions = nullptr; // of a direct system's atoms
-    Count* chain = nullptr;      // over the blocks of the direct walk
+    Count* chain = nullptr;      // over the blocks of a walk that looks back
     Bin* homes = nullptr;
+    // For half shells: sites that are wrapped and rounded. In float32 they replace the sites.
+    Point<float>* marks = nullptr;
     uint8_t* tags = nullptr;        // of the homes
     unsigned* starts = nullptr;     // table entry -> its first place
     unsigned* table = nullptr;      // entry -> its atoms; once binned, the list of deferred rows
@@ -153,6 +166,9 @@ struct Workspace {
         const int64_t atoms = input.format == Format::Bins ? 0 : input.atoms;
         const int64_t rows = input.queries ? input.query_count : atoms;
         const bool has_extents = input.tensors.batch || atoms <= direct_atoms;
+        // An unordered list gives every atom a slot for its own pair, which an inactive one lacks.
+        const bool halves = input.format == Format::Unordered && !has_extents &&
+                            !uses_tree(input) && !(input.tensors.active && own_pairs(input) != 0);
         const auto carve = [&](auto*& part, int64_t count) {
             const uintptr_t address = count != 0 ? reinterpret_cast<uintptr_t>(base) + bytes : 0;
             part = reinterpret_cast<std::remove_reference_t<decltype(part)>>(address);
@@ -170,9 +186,10 @@ struct Workspace {
             carve(written, seeks_by_leaf(input) ? atoms / kWarp + 1 : 0);
         } else {
             carve(fractions, has_extents && may_have_lattice(input) ? atoms + 2 : 0);
-            carve(chain, has_extents && direct_atoms != 0 ? chain_words(input) : 0);
+            carve(chain, (has_extents && direct_atoms != 0) || halves ? chain_words(input) : 0);
             carve(homes, atoms);
-            carve(tags, atoms);
+            carve(marks, halves ? atoms + kWarp : 0);
+            carve(tags, atoms + kWarp);
             carve(starts, atoms + 1);
             carve(table, atoms);
             carve(part_pairs, kDeferredParts);
@@ -189,9 +206,10 @@ struct Workspace {
             bytes = std::max(bytes, lent + curve_sort_bytes<T>(atoms));
     }
 
-    // A block of the direct walk has at least a row for each warp.
+    // A block of the direct walk has at least a row for each warp, and at most three blocks share
+    // 32 half shells.
     __host__ __device__ static unsigned chain_words(const Input& input) {
-        return input.atoms / kBlockWarps + 2;
+        return input.atoms / kBlockWarps + 4;
     }
 
     __device__ Range tile(const Input& input, unsigned number) const {
@@ -223,6 +241,29 @@ struct Workspace {
         if (point.atom & kWrapped)
             site.wrap = wraps[site.point.atom ^= kWrapped];
         return site;
+    }
+
+    // The atoms behind two marks, of which the second is taken in `image`.
+    __device__ MarkedPair<T> marked(unsigned one, unsigned two, Shift image) const {
+        MarkedPair<T> pair = {unwrapped_site(one), unwrapped_site(two), image};
+        if (((pair.from.atom | pair.to.atom) & kWrapped) == 0)
+            return pair;
+        if (pair.from.atom & kWrapped)
+            pair.from = sites[one], pair.from.atom ^= kWrapped, pair.shift += wraps[one];
+        if (pair.to.atom & kWrapped)
+            pair.to = sites[two], pair.to.atom ^= kWrapped, pair.shift -= wraps[two];
+        return pair;
+    }
+
+    __device__ Point<T> unwrapped_site(unsigned place) const {
+        if constexpr (sizeof(T) == 4)
+            return load_point(marks + place);
+        else
+            return sites[place];
+    }
+
+    __device__ bool is_marked_active(const Input& input, unsigned place) const {
+        return !input.tensors.active || input.tensors.active[marks[place].atom & ~kWrapped];
     }
 
     __device__ int atom_at(unsigned place) const { return sites[place].atom & ~kWrapped; }

@@ -2,6 +2,7 @@
 // stretch of the system's atoms and their images, so the hits come in the sorted order.
 #pragma once
 
+#include "cuda/geometry/filter.cuh"
 #include "cuda/index/workspace.cuh"
 
 namespace tchn {
@@ -41,20 +42,6 @@ struct HitList {
         if (is_hit & at < room)
             hits[at] = bits | doubt;
         at += is_hit;
-    }
-};
-
-// A margin is the squared distance less `sure`. A negative one is a pair, and one that is larger
-// than `doubtful` as an integer is none. Only the exact test can tell for the rest.
-struct Tolerance {
-    float sure;
-    unsigned doubtful;
-
-    __device__ static Tolerance of(float error) {
-        // The rounding of the filter's own sum, and of the exact test.
-        error += 0x1p-20f;
-        return error < 0.02f ? Tolerance{1 - 2 * error, __float_as_uint(4.1f * error)}
-                             : Tolerance{-1, ~0u >> 1};
     }
 };
 

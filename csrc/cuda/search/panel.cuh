@@ -124,8 +124,8 @@ struct Panel {
     unsigned rounds = 0;     // in the window
     bool has_shifts = false; // some pair in it may have one
 
-    // Returns the hits in this warp's rounds: of this lane's centre if `kByRow`.
-    template <bool kByRow, typename Source>
+    // Returns the hits of this lane's centre in this warp's rounds.
+    template <typename Source>
     __device__ unsigned sift_window(const Source& source, unsigned first, bool keeps) {
         const unsigned count = min(source.total - first, kWindow);
         rounds = Segment::length(count, kWarp), has_shifts = memory.centres.has_wraps;
@@ -139,9 +139,8 @@ struct Panel {
                 memory.window.held.shifts[at] = candidate.shift;
                 has_shifts |= candidate.shift != 0;
             }
-            unsigned hits = memory.centres.hits(input, candidate);
-            if (kByRow || keeps)
-                hits = transposed(hits) & source.row_mask(first + at - lane_id());
+            const unsigned hits = transposed(memory.centres.hits(input, candidate)) &
+                                  source.row_mask(first + at - lane_id());
             if (keeps)
                 memory.window.bits[at] = hits;
             found += __popc(hits);
@@ -164,9 +163,9 @@ struct Panel {
     }
 
     // Queues as many whole rows at a time as fit, and calls `use(entries, start)`, with this
-    // lane's row's start in the queue. `meanwhile()` comes once, before the first `sync`.
-    template <typename Use, typename Meanwhile>
-    __device__ void queue_hits(RowHits hits, Use use, Meanwhile meanwhile) {
+    // lane's row's start in the queue.
+    template <typename Use>
+    __device__ void queue_hits(RowHits hits, Use use) {
         const unsigned end = inclusive_sum(hits.pairs), total = from_lane(end, kWarp - 1);
         unsigned first = 0;
 #pragma unroll 1
@@ -174,19 +173,12 @@ struct Panel {
             const bool fits = (end > first || first == 0) && end - first <= memory.window.kHits;
             const unsigned start = end - hits.pairs - first;
             queue_rows(fits, start + hits.earlier);
-            if (first == 0)
-                meanwhile();
             const unsigned stop = warp_max(fits ? end : 0);
             team.sync();
             use(Range{first, stop - first}, start);
             if ((first = stop) < total)
                 team.sync();
         } while (first < total);
-    }
-
-    template <typename Use>
-    __device__ void queue_hits(RowHits hits, Use use) {
-        queue_hits(hits, use, [] {});
     }
 
     __device__ Hit hit(unsigned at) const { return {memory.window.held.queue[at]}; }

@@ -32,10 +32,9 @@ cudaError_t run(const Search& search) {
     } else {
         if (search.pass != Pass::Fill)
             start(sequence);
-        // An unordered list gives every atom a slot for its own pair, which an inactive one lacks.
-        const bool has_rows = input.format != Format::Unordered || sequence.work.extents ||
-                              (input.tensors.active && own_pairs(input) != 0);
-        uses_tree(input) ? sequence.tree() : has_rows ? sequence.rows() : sequence.unordered();
+        uses_tree(input)      ? sequence.tree()
+        : sequence.work.marks ? sequence.unordered()
+                              : sequence.rows();
     }
     return sequence.launch.error;
 }

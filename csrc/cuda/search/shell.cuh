@@ -42,9 +42,9 @@ struct Tile {
     }
 };
 
-enum class Reach { HalfShell, WholeShell, RankedImages };
+enum class Reach { WholeShell, RankedImages };
 
-// One pass over a group's shell. Only a shell of many images takes more than one.
+// A group's shell, or the start of one with too many images for a warp.
 struct ShellMemory {
     struct alignas(16) Piece {
         Shift image;
@@ -57,9 +57,9 @@ struct ShellMemory {
     Shift images[kWarp];    // by rank
     Vec<float> low, high;   // around the centres
     Range system;
-    unsigned passes, total;
-    unsigned halved; // within so many candidates, a pair belongs to its earlier atom
-    unsigned kept;   // by a source that sorts
+    unsigned total;
+    unsigned kept; // by a source that sorts
+    bool is_whole;
 };
 
 // Where `image` comes among those of `lanes`.
@@ -74,12 +74,10 @@ __device__ inline unsigned rank_of(Shift image, unsigned lanes) {
     return rank;
 }
 
-// One warp finds the first group among `wanted`, and the pieces of one pass.
+// One warp finds the first group among `wanted`, and its pieces.
 template <Reach kReach, typename T>
 __device__ inline void lay_shell(const Input& input, const Workspace<T>& work, Centres<T>& centres,
-                                 ShellMemory& shell, unsigned tile, unsigned wanted,
-                                 unsigned pass) {
-    constexpr bool kHalf = kReach == Reach::HalfShell;
+                                 ShellMemory& shell, unsigned tile, unsigned wanted) {
     const unsigned leader = tile + __ffs(wanted) - 1;
     const unsigned own = wanted >> lane_id() & 1 ? tile + lane_id() : leader;
     const Grid& grid = work.grid_at(input, leader);
@@ -92,19 +90,16 @@ __device__ inline void lay_shell(const Input& input, const Workspace<T>& work, C
     const int length = from_lane(home.x, 31 - __clz(members)) - from.x + 2 * table.reach.x + 1;
     const int stretch = table.reach.x > 1 << table.fine ? 2 << table.fine : length;
     const unsigned stretches = stretch == length ? 1 : Segment::length(length, stretch);
-    const unsigned middle = table.strips() / 2, end = table.strips() * stretches;
-    const unsigned begin = kHalf ? middle * stretches : 0;
-    const unsigned number = begin + pass * kStretchesAtOnce + lane_id() / kPiecesPerStretch;
+    const unsigned end = table.strips() * stretches, number = lane_id() / kPiecesPerStretch;
     const unsigned line = stretches == 1 ? number : number / stretches;
-    const int skipped =
-        (number - line * stretches) * stretch + (kHalf && line == middle ? table.reach.x : 0);
+    const int skipped = (number - line * stretches) * stretch;
     const bool exists = number < end && lane_id() < kStretchesAtOnce * kPiecesPerStretch;
     Strip strip(table, from, table.start_of(line) + Vec<int>{skipped, 0, 0},
                 exists ? max(min(stretch, length - skipped), 0) : 0);
 #pragma unroll 1
     for (int piece = lane_id() % kPiecesPerStretch; piece >= 0; --piece)
         strip.advance(table);
-    Range range = work.atoms_in(table, strip);
+    const Range range = work.atoms_in(table, strip);
     const Local centre = centres.lay(input, members, work.unwrap(point), grid);
     if (kReach == Reach::RankedImages) {
         const auto most = [](Vec<float> at) {
@@ -115,8 +110,6 @@ __device__ inline void lay_shell(const Input& input, const Workspace<T>& work, C
         if (lane_id() == 0)
             shell.low = low, shell.high = high, shell.kept = 0;
     }
-    if (kHalf && pass == 0 && lane_id() == 0)
-        range = {leader, range.first + range.count - leader};
     const unsigned through = inclusive_sum(range.count), start = through - range.count;
     const unsigned occupied = __ballot_sync(kAllLanes, range.count != 0), at = rank_in(occupied);
     const Shift image = strip.image(grid);
@@ -132,15 +125,12 @@ __device__ inline void lay_shell(const Input& input, const Workspace<T>& work, C
         shell.starts[lane_id()] = ~0u;
     if (lane_id() == kWarp - 1)
         shell.total = through;
-    if (lane_id() == 0) {
-        shell.system = table.system;
-        shell.passes = Segment::length(end - begin, kStretchesAtOnce);
-        shell.halved = pass == 0 ? through : 0;
-    }
+    if (lane_id() == 0)
+        shell.system = table.system, shell.is_whole = end <= kStretchesAtOnce;
 }
 
-// The shell's atoms as they lie in the bins. With `kHalf` every pair is met once.
-template <typename Panel, bool kHalf>
+// The shell's atoms as they lie in the bins.
+template <typename Panel>
 struct ShellSource {
     using T = typename Panel::Real;
 
@@ -177,11 +167,9 @@ struct ShellSource {
         const Found found = find(number);
         Candidate<T> candidate = candidate_of(found);
         const unsigned own = found.place - tile;
-        if (kHalf && number < shell.halved)
-            candidate.allowed &= lowest_bits(own);
-        if (!kHalf && own < kWarp && !lists_own_image(panel.input, found.piece.image))
+        if (own < kWarp && !lists_own_image(panel.input, found.piece.image))
             candidate.allowed &= ~(1u << own);
-        if (!kHalf && !panel.input.options.full) {
+        if (!panel.input.options.full) {
             unsigned later = 0;
 #pragma unroll 8
             for (int k = kWarp - 1; k >= 0; --k)
@@ -195,20 +183,18 @@ struct ShellSource {
     __device__ unsigned row_mask(unsigned) const { return ~0u; }
 };
 
-// Calls `take(is_last)` for each pass of each group of `wanted`, while that returns true. Rows get
-// only the first pass.
+// Calls `take()` for each group of `wanted`.
 template <Reach kReach, typename Panel, typename Take>
 __device__ inline void walk_shells(Panel& panel, unsigned tile, unsigned wanted, Take take) {
-    ShellMemory& shell = panel.memory.shell;
 #pragma unroll 1
-    for (unsigned pass = 0; wanted != 0;) {
+    while (wanted != 0) {
         if (panel.team.leads())
-            lay_shell<kReach>(panel.input, panel.work, panel.memory.centres, shell, tile, wanted,
-                              pass);
+            lay_shell<kReach>(panel.input, panel.work, panel.memory.centres, panel.memory.shell,
+                              tile, wanted);
         panel.team.sync();
-        if (kReach != Reach::HalfShell || ++pass == shell.passes)
-            wanted ^= panel.memory.centres.group.members, pass = 0;
-        if (!take(wanted == 0) || (wanted != 0 && panel.team.any(panel.meter.stopped)))
+        wanted ^= panel.memory.centres.group.members;
+        take();
+        if (wanted != 0 && panel.team.any(panel.meter.stopped))
             return;
     }
 }

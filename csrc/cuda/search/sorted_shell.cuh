@@ -13,7 +13,7 @@ constexpr int kImageKeyBits = 6;
 
 // Whether a group's candidates fit their keys and the window. If not, its rows are deferred.
 __device__ inline bool can_sort(const ShellMemory& shell) {
-    return shell.passes == 1 && shell.total <= kMostSortedCandidates &&
+    return shell.is_whole && shell.total <= kMostSortedCandidates &&
            shell.system.count < 1 << (32 - kImageKeyBits);
 }
 
@@ -73,7 +73,7 @@ private:
 
     // Leaves out the candidates that are too far from the box around the centres.
     __device__ void gather(unsigned* keys) const {
-        const ShellSource<Panel, false> source = {panel, tile};
+        const ShellSource<Panel> source = {panel, tile};
         const Centres<T>& centres = panel.memory.centres;
 #pragma unroll 1
         for (unsigned at = panel.team.thread(); at - lane_id() < source.total;

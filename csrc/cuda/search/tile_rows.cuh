@@ -34,14 +34,13 @@ __device__ inline void count_tile_rows(const Input& input, const Workspace<T>& w
         const TileRow row(input, work, task);
         const unsigned first = row.tile.first;
         unsigned found = 0, deferred = 0;
-        walk_shells<Reach::WholeShell>(panel, first, row.tile.wanted(input, work), [&](bool) {
+        walk_shells<Reach::WholeShell>(panel, first, row.tile.wanted(input, work), [&] {
             if (!can_sort(shell))
-                return deferred |= memory.panel.centres.group.members, true;
-            const ShellSource<decltype(panel), false> source = {panel, first};
+                return void(deferred |= memory.panel.centres.group.members);
+            const ShellSource<decltype(panel)> source = {panel, first};
 #pragma unroll 1
             for (unsigned at = 0; at < source.total; at += panel.kWindow) {
-                const unsigned sifted =
-                    panel.template sift_window<true>(source, at, input.per_pair);
+                const unsigned sifted = panel.sift_window(source, at, input.per_pair);
                 if (input.per_pair) {
                     const unsigned selected = panel.selected_hits().pairs;
                     found += team.leads() ? selected : 0;
@@ -50,7 +49,6 @@ __device__ inline void count_tile_rows(const Input& input, const Workspace<T>& w
                     found += sifted;
                 }
             }
-            return true;
         });
         memory.of_warps[team.rank()][lane_id()] = found;
         team.sync();
@@ -92,8 +90,8 @@ __device__ inline void write_window(const Search& search, Panel& panel, Turntabl
                     return Slot<T>::of(from, panel.to(hit), has_shifts.value ? panel.shift(hit) : 0,
                                        panel.memory.centres.cell);
                 };
-                store_run<1, has_shifts.value>(search.output, turntable, from_lane(next, centre),
-                                               from_lane(length, centre), slot_at);
+                store_run<has_shifts.value>(search.output, turntable, from_lane(next, centre),
+                                            from_lane(length, centre), slot_at);
             };
             panel.has_shifts ? store(std::true_type{}) : store(std::false_type{});
         }
@@ -119,23 +117,23 @@ __device__ inline void write_tile_rows(const Search& search, const Workspace<T>&
             unsigned padded = 0;
             if (wanted == 0)
                 team.sync();
-            walk_shells<Reach::RankedImages>(panel, first, wanted, [&](bool) {
+            walk_shells<Reach::RankedImages>(panel, first, wanted, [&] {
                 const unsigned members = memory.centres.group.members;
                 const bool is_member = members >> lane_id() & 1;
                 if (!can_sort(memory.shell) || !__any_sync(kAllLanes, is_member && pairs != 0))
-                    return true;
+                    return;
                 SortedShellSource<decltype(panel)> source = {panel, first};
 #pragma unroll 1
                 for (unsigned at = 0;; at += panel.kWindow) {
                     source.stage(at);
-                    panel.template sift_window<true>(source, at, true);
+                    panel.sift_window(source, at, true);
                     const bool is_last = at + panel.kWindow >= source.total;
                     // With its padding, so that no sector is written twice.
                     const bool pads = is_last && is_member && input.format == Format::Matrix;
                     write_window(search, panel, turntable, next,
                                  pads ? search.output.width - pairs : 0);
                     if (is_last)
-                        return padded |= members, true;
+                        return void(padded |= members);
                     team.sync();
                 }
             });

@@ -1,0 +1,67 @@
+//! Layouts that take the rarer paths of the GPU's unordered search.
+
+use fastrand::Rng;
+use tch::{Device, Kind, Tensor};
+use tch_neighbors::{Error, NeighborPairs, Options};
+
+use crate::harness::{GPU, Suite, Variant, scaled};
+use crate::scene::Scene;
+
+pub fn register(suite: &mut Suite) {
+    suite.gpu(every_share_of_a_shell_finds_what_the_cpu_does);
+}
+
+/// The numbers of every pair, by `(i, j)`. No two atoms may pair in several images.
+fn by_atoms(list: &NeighborPairs) -> Tensor {
+    let (outputs, count) = (list.outputs().unwrap(), list.count().unwrap().int64_value(&[]));
+    let (pairs, distances) = (outputs.pairs.tr(), outputs.distances.unsqueeze(1));
+    let columns = [&pairs, outputs.shifts.as_ref().unwrap(), &outputs.deltas, &distances];
+    let columns = columns.map(|column| column.narrow(0, 0, count).to(GPU).to_kind(Kind::Double));
+    let table = Tensor::cat(&columns, 1);
+    let keys = table.select(1, 0) * (1 << 20) + table.select(1, 1);
+    table.index_select(0, &keys.argsort(0, false))
+}
+
+/// A liquid with a clump across a corner of its cell, and a few atoms outside the cell. The clump
+/// has more hits than a warp holds or queues.
+fn clumped(atoms: usize) -> Scene {
+    let (mut scene, mut rng) = (Scene::liquid(atoms, 3), Rng::with_seed(4));
+    let side = scene.cells[0][0][0];
+    for position in &mut scene.positions[..scaled(2000, 200)] {
+        *position = position.map(|_| rng.f64() * 2.0 - 0.05);
+    }
+    for position in scene.positions.iter_mut().step_by(997) {
+        position[rng.usize(..3)] += side * f64::from(rng.i8(-3..=3));
+    }
+    Scene { cutoff: scaled(4, 2) as f64, ..scene }
+}
+
+/// The size decides how many warps share the shells of 32 atoms, from twenty down to one.
+fn every_share_of_a_shell_finds_what_the_cpu_does() {
+    let sizes = [3000, 6000, 20_000, 50_000, 400_000];
+    for (atoms, periodic) in sizes.into_iter().flat_map(|atoms| [(atoms, true), (atoms, false)]) {
+        let scene = clumped(atoms).pbc([periodic; 3]);
+        let choices = [
+            (Kind::Float, Kind::Int, false),
+            (Kind::Float, Kind::Int64, true),
+            (Kind::Double, Kind::Int64, false),
+            (Kind::Double, Kind::Int, true),
+        ];
+        for (kind, index_dtype, full) in choices.into_iter().take(scaled(4, 2)) {
+            let exact = Options::new(scene.cutoff).shifts(true).index_dtype(index_dtype).full(full);
+            let [cpu, gpu] =
+                [Device::Cpu, GPU].map(|on| scene.tensors(Variant { kind, ..Variant::on(on) }));
+            let expected = by_atoms(&cpu.search(&exact).unwrap());
+            let required = expected.size()[0] as usize;
+            let padded = exact.clone().capacity(required + 77);
+            let ways = [padded.clone(), padded.repeatable(false), exact.clone()];
+            for options in ways.iter().take(scaled(3, 1)) {
+                let found = by_atoms(&gpu.search(options).unwrap());
+                assert!(found.equal(&expected), "{atoms} atoms, {periodic}, {kind:?}: {options:?}");
+            }
+            let capacity = required / 2;
+            let short = gpu.search(&exact.capacity(capacity)).unwrap();
+            assert_eq!(short.count().unwrap_err(), Error::TooManyPairs { required, capacity });
+        }
+    }
+}
