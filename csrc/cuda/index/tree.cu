@@ -53,8 +53,8 @@ __device__ Range place_query(const Input& input, const Workspace<T>& work, int q
 
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads)
-    place_on_curve(const __grid_constant__ Search search,
-                   const __grid_constant__ Workspace<T> work) {
+    place_on_curve(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work,
+                   CurvePoint<T>* points) {
     const Input& input = search.input;
     const unsigned own = grid_thread();
     // The sort runs in any case, and needs numbers that compare.
@@ -66,10 +66,33 @@ __global__ void __launch_bounds__(kBlockThreads)
         bounds.widen(work.counters->bounds[block]);
     bounds.join_warp();
     if (own < input.atoms)
-        work.curve[own] = is_placed ? curve_point(input, work, own, bounds) : CurvePoint<T>{};
+        points[own] = is_placed ? curve_point(input, work, own, bounds) : CurvePoint<T>{};
     if (own < input.query_count && is_placed)
         work.query_systems[own] = place_query(input, work, own);
     hash_exclusions(input, work, note);
+}
+
+// Sorts few points in one launch: a warp counts those of its point's system that come before it.
+template <typename T>
+__global__ void __launch_bounds__(kBlockThreads)
+    rank_on_curve(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work,
+                  const CurvePoint<T>* points) {
+    const unsigned own = grid_thread() / kWarp;
+    if (!begins(search) || own >= search.input.atoms)
+        return;
+    const CurvePoint<T> point = points[own];
+    // After a fault the extents may be anything.
+    const Range system = work.counters->tally.gravest.fault == kNoFault
+                             ? work.extent_at(search.input, own).atoms()
+                             : Range{0, unsigned(search.input.atoms)};
+    unsigned before = 0;
+#pragma unroll 4
+    for (unsigned at = system.first + lane_id(); at < system.first + system.count; at += kWarp) {
+        const CurvePoint<T> other = points[at];
+        before += at < own ? !(point < other) : other < point;
+    }
+    if (before = warp_sum(before); lane_id() == 0)
+        work.curve[system.first + before] = point;
 }
 
 // A warp encloses what its lanes hold, for a level's node with the warp's number.
@@ -109,13 +132,21 @@ template <typename T>
 void build_tree(const Search& search, const Workspace<T>& work, Launcher& launch) {
     const Input& input = search.input;
     const int threads = std::max({input.atoms, input.query_count, input.exclusion_count / 8});
-    launch(place_on_curve<T>, blocks_for(threads, kBlockThreads), kBlockThreads, search, work);
-    launch.library([&](cudaStream_t stream) {
-        size_t bytes = curve_sort_bytes<T>(input.atoms);
-        // Stable, so that atoms in one place keep their order, by which ties are settled.
-        return cub::DeviceMergeSort::StableSortKeys(work.sites, bytes, work.curve, input.atoms,
-                                                    AlongCurve{}, stream);
-    });
+    const bool ranks = input.atoms <= kMostRanked;
+    CurvePoint<T>* points = ranks ? reinterpret_cast<CurvePoint<T>*>(work.sites) : work.curve;
+    launch(place_on_curve<T>, blocks_for(threads, kBlockThreads), kBlockThreads, search, work,
+           points);
+    if (ranks) {
+        launch(rank_on_curve<T>, blocks_for(input.atoms, kBlockWarps), kBlockThreads, search, work,
+               points);
+    } else {
+        launch.library([&](cudaStream_t stream) {
+            size_t bytes = curve_sort_bytes<T>(input.atoms);
+            // Stable, so that atoms in one place keep their order, by which ties are settled.
+            return cub::DeviceMergeSort::StableSortKeys(work.sites, bytes, work.curve, input.atoms,
+                                                        AlongCurve{}, stream);
+        });
+    }
     for (int level = 0; level <= top_level(0, input.atoms - 1); ++level)
         launch(enclose<T>, blocks_for(((input.atoms - 1) >> kLevelBits * level) + 1, kBlockThreads),
                kBlockThreads, search, work, level);

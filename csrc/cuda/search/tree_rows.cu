@@ -98,8 +98,8 @@ __global__ void __launch_bounds__(kTreeWarps* kWarp, blocks_per_sm<T>(kTreeWarps
     Meter& meter = queries.meter;
     const unsigned wanted = input.options.max_neighbors;
     const bool is_capped = wants_nearest(input) && input.options.tie_tolerance < 0;
-    const bool has_enough = is_capped && !input.queries && !input.per_pair && work.tile_size > 2 &&
-                            wanted <= 4 * kWarp && queries.system.count != 0 &&
+    const bool has_enough = is_capped && !input.queries && !input.per_pair && wanted <= 4 * kWarp &&
+                            queries.system.count != 0 &&
                             has_enough_beside(input, work, queries.system);
     Count pairs = has_enough ? wanted : 0;
     queries.each(__ballot_sync(kAllLanes, queries.system.count != 0 && !has_enough),
