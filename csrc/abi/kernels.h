@@ -364,7 +364,7 @@ extern int32_t tchn_merge_lonely(const Symmetry *job);
 extern int32_t tchn_publish(const Report *status, Flag *flag, void *stream);
 
 extern int32_t tchn_reverse(const Found *found,
-                            int64_t *starts,
+                            uint32_t *starts,
                             int32_t bucket_bits,
                             int64_t *reverse);
 

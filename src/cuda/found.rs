@@ -12,9 +12,9 @@ use crate::request::FoundPairs;
 const SLOTS_PER_BUCKET: usize = 4;
 
 pub(crate) fn reverse_slots(found: &FoundPairs, queue: &Queue) -> Result<Tensor> {
-    let empty = |length: usize| Tensor::f_empty([length as i64], (Kind::Int64, found.device));
+    let empty = |length: usize, kind| Tensor::f_empty([length as i64], (kind, found.device));
     let buckets = (found.slots / SLOTS_PER_BUCKET).max(2).next_power_of_two();
-    let (reverse, scratch) = (empty(found.slots)?, empty(buckets + 1)?);
+    let (reverse, scratch) = (empty(found.slots, Kind::Int64)?, empty(buckets + 1, Kind::Int)?);
     let (found, bucket_bits) = (describe(found, queue)?, buckets.ilog2() as i32);
     let (gpu, starts, out) = (queue.stream.gpu, address(Some(&scratch)), address(Some(&reverse)));
     // SAFETY: every tensor has the size and type stated, and the kernels check indices. Torch's

@@ -153,7 +153,7 @@ cuda_functions! {
     pub fn tchn_mark_lonely(job: &Symmetry) -> i32;
     pub fn tchn_merge_lonely(job: &Symmetry) -> i32;
     pub fn tchn_publish(status: *const Report, flag: *mut Flag, stream: *mut c_void) -> i32;
-    pub fn tchn_reverse(found: &Found, starts: *mut i64, bucket_bits: i32, reverse: *mut i64) -> i32;
+    pub fn tchn_reverse(found: &Found, starts: *mut u32, bucket_bits: i32, reverse: *mut i64) -> i32;
     pub fn tchn_system_offsets(
         found: &Found,
         batch: *const i64,
