@@ -2,6 +2,8 @@
 #include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/empty.h>
+#include <ATen/record_function.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
@@ -46,13 +48,20 @@ Thrown tchn::tchn_describe(const at::Tensor* tensor, Description* layout) {
 Thrown tchn::tchn_empty_on_gpu(const int64_t* sizes, size_t dimensions, int32_t scalar_type,
                                int32_t device_index, at::Tensor** made) {
     return guarded([&] {
+        const c10::Device device(at::kCUDA, device_index);
+        const auto dtype = c10::ScalarType(scalar_type);
+        // A profiler, or a `CudaGraph` that learns which memory is its own, must see the operator.
+        if (at::hasThreadLocalCallbacks()) {
+            *made = new at::Tensor(at::empty({sizes, dimensions}, at::device(device).dtype(dtype)));
+            return;
+        }
         const auto& cuda = at::detail::getCUDAHooks();
         c10::OptionalDeviceGuard guard;
         if (cuda.getCurrentDevice() != device_index)
-            guard.reset_device({at::kCUDA, c10::DeviceIndex(device_index)});
-        *made = new at::Tensor(at::detail::empty_generic(
-            {sizes, dimensions}, cuda.getCUDADeviceAllocator(),
-            c10::DispatchKeySet(c10::DispatchKey::CUDA), c10::ScalarType(scalar_type), {}));
+            guard.reset_device(device);
+        *made = new at::Tensor(
+            at::detail::empty_generic({sizes, dimensions}, cuda.getCUDADeviceAllocator(),
+                                      c10::DispatchKeySet(c10::DispatchKey::CUDA), dtype, {}));
     });
 }
 

@@ -2,13 +2,15 @@
 
 use fastrand::Rng;
 use tch::{Device, Kind, Tensor};
-use tch_neighbors::{Error, NeighborPairs, Options};
+use tch_neighbors::{Error, Limit, NeighborPairs, Options, neighbor_pairs};
 
 use crate::harness::{GPU, Suite, Variant, scaled};
 use crate::scene::Scene;
 
 pub fn register(suite: &mut Suite) {
     suite.gpu(every_share_of_a_shell_finds_what_the_cpu_does);
+    suite.dtypes(inactive_atoms_far_from_the_origin_have_no_pairs);
+    suite.gpu(large_many_atoms_in_a_tiny_cell_stop_at_the_pair_limit);
 }
 
 /// The numbers of every pair, by `(i, j)`. No two atoms may pair in several images.
@@ -64,4 +66,23 @@ fn every_share_of_a_shell_finds_what_the_cpu_does() {
             assert_eq!(short.count().unwrap_err(), Error::TooManyPairs { required, capacity });
         }
     }
+}
+
+/// There float32 settles nothing. Now and then the one active atom looks where the others are kept.
+fn inactive_atoms_far_from_the_origin_have_no_pairs(variant: Variant) {
+    let mut tensors = Scene::new(&vec![[100_000.5, 0.5, 0.5]; 2000], 1.0).tensors(variant);
+    let active = Tensor::arange(2000, (Kind::Int64, variant.device)).eq(0);
+    for step in 0..scaled(300, 3) {
+        let list = neighbor_pairs(&tensors.system().active(&active), &Options::new(1.0)).unwrap();
+        assert_eq!(list.count().unwrap().int64_value(&[]), 0, "step {step}");
+        tensors.positions += 1.0;
+    }
+}
+
+/// As after a mistake of units. The furthest images hold no pair, and would take minutes to try.
+fn large_many_atoms_in_a_tiny_cell_stop_at_the_pair_limit() {
+    let positions = Scene::liquid(1_000_000, 5).positions;
+    let tensors = Scene::new(&positions, 50.0).cube(1.0).tensors(Variant::on(GPU));
+    let list = tensors.search(&Options::new(50.0).capacity(10)).unwrap();
+    assert_eq!(list.tensors().unwrap_err(), Limit::Pairs.into());
 }

@@ -16,6 +16,7 @@ pub fn register(suite: &mut Suite) {
     suite.gpu(timed_a_captured_status_is_sticky_and_never_caches_success);
     suite.gpu(a_loop_that_never_checks_still_stops);
     suite.gpu(graph_status_and_inputs_may_drop_in_any_order);
+    suite.gpu(captured_steps_reuse_each_others_memory);
     suite.gpu(refused_captures_leave_cuda_usable);
     suite.gpu(a_plain_call_takes_at_most_eight_launches);
 }
@@ -149,6 +150,18 @@ fn graph_status_and_inputs_may_drop_in_any_order() {
         graph.check().unwrap();
     }
     assert_eq!(diagnose().pinned_bytes(), pinned);
+}
+
+fn captured_steps_reuse_each_others_memory() {
+    let (tensors, options) = lone_atom(1 << 20);
+    let step = || {
+        let ((.., distances), status) = tensors.search(&options)?.defer();
+        Ok::<_, Error>((distances.data_ptr() as usize, distances.sum(None), status))
+    };
+    let work = || (0..20).map(|_| step()).collect::<Result<Vec<_>, _>>();
+    let (_graph, steps) = CudaGraph::capture(GPU, work).unwrap();
+    let places = std::collections::HashSet::<_>::from_iter(steps.iter().map(|step| step.0));
+    assert!(places.len() <= 3, "{} places", places.len());
 }
 
 fn refused_captures_leave_cuda_usable() {

@@ -1,51 +1,14 @@
-// Sums the counts of tasks within the kernel that makes them. Each task posts its own count, and
-// then looks back to the nearest one that knows its sum. Tasks must be handed out in order, by
-// ticket, so that every earlier one is already running.
+// Sums the counts of a launch's blocks within it. Each takes a tile, posts its count, and then
+// looks back to the nearest tile that knows its sum. Tiles are handed out by ticket, so that every
+// earlier one is already running.
 #pragma once
 
 #include "cuda/core/tally.cuh"
 
 namespace tchn {
 
-struct TaskChain {
-    static constexpr Count kPosted = 1ull << 62, kSummed = 1ull << 63;
-    volatile Count* words; // zeroed
-
-    __device__ void post(unsigned task, Count own) const { words[task] = kPosted | own % kPosted; }
-
-    // The sum of the tasks before this one, which has posted. The warp takes part.
-    __device__ Count before(unsigned task, Count own) const {
-        // One round at a time would fall behind the tasks.
-        constexpr int kRounds = 4, kWaitNanoseconds = 150;
-        Count sum = 0;
-#pragma unroll 1
-        for (int at = task - 1 - lane_id();;) {
-            Count seen[kRounds];
-#pragma unroll
-            for (int k = 0; k < kRounds; ++k)
-                seen[k] = at - k * kWarp >= 0 ? Count{words[at - k * kWarp]} : Count{kSummed};
-#pragma unroll
-            for (const Count word : seen) {
-                const unsigned summed = __ballot_sync(kAllLanes, word >= kSummed);
-                const unsigned needed = summed ^ (summed - 1);
-                if (__ballot_sync(kAllLanes, word == 0) & needed) {
-                    __nanosleep(kWaitNanoseconds);
-                    break;
-                }
-                sum += needed >> lane_id() & 1 ? word % kPosted : 0, at -= kWarp;
-                if (summed != 0) {
-                    sum = warp_sum(sum);
-                    if (lane_id() == 0)
-                        words[task] = kSummed | (sum + own) % kPosted;
-                    return sum;
-                }
-            }
-        }
-    }
-};
-
-// The same for the blocks of one launch, each of which has one task: its tile.
 struct Chain {
+    static constexpr Count kPosted = 1ull << 62, kSummed = 1ull << 63;
     // The ticket, and then a word for each tile. They start zeroed, unless there is just one tile.
     Count* words;
     unsigned tiles;
@@ -76,10 +39,7 @@ struct Chain {
         if (warp == 0) {
             const Count own = lane_id() < kBlockWarps ? sums[lane_id()] : 0;
             const Count through = inclusive_sum(own), total = from_lane(through, kWarp - 1);
-            const TaskChain chain = {words + 1};
-            if (lane_id() == 0)
-                chain.post(tile, total);
-            const Count before = chain.before(tile, total);
+            const Count before = look_back(tile, total);
             if (lane_id() < kBlockWarps)
                 sums[lane_id()] = before + through - own;
         }
@@ -88,7 +48,41 @@ struct Chain {
     }
 
     // For a later kernel.
-    __device__ Count through(unsigned tile) const { return words[1 + tile] % TaskChain::kPosted; }
+    __device__ Count through(unsigned tile) const { return words[1 + tile] % kPosted; }
+
+private:
+    // Posts the tile's own count, and returns the sum of those before. The warp takes part.
+    __device__ Count look_back(unsigned tile, Count own) const {
+        volatile Count* posts = words + 1;
+        if (lane_id() == 0)
+            posts[tile] = kPosted | own % kPosted;
+        // One round at a time would fall behind the tiles.
+        constexpr int kRounds = 4, kWaitNanoseconds = 150;
+        Count sum = 0;
+#pragma unroll 1
+        for (int at = tile - 1 - lane_id();;) {
+            Count seen[kRounds];
+#pragma unroll
+            for (int k = 0; k < kRounds; ++k)
+                seen[k] = at - k * kWarp >= 0 ? Count{posts[at - k * kWarp]} : Count{kSummed};
+#pragma unroll
+            for (const Count word : seen) {
+                const unsigned summed = __ballot_sync(kAllLanes, word >= kSummed);
+                const unsigned needed = summed ^ (summed - 1);
+                if (__ballot_sync(kAllLanes, word == 0) & needed) {
+                    __nanosleep(kWaitNanoseconds);
+                    break;
+                }
+                sum += needed >> lane_id() & 1 ? word % kPosted : 0, at -= kWarp;
+                if (summed != 0) {
+                    sum = warp_sum(sum);
+                    if (lane_id() == 0)
+                        posts[tile] = kSummed | (sum + own) % kPosted;
+                    return sum;
+                }
+            }
+        }
+    }
 };
 
 } // namespace tchn

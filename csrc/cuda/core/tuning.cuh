@@ -25,7 +25,7 @@ constexpr int kWarpsInSharedMemory = 8;
 #elif __CUDA_ARCH__ == 800
 constexpr int kWarpsInSharedMemory = 16;
 #else
-constexpr int kWarpsInSharedMemory = 48;
+constexpr int kWarpsInSharedMemory = 32;
 #endif
 // The warps that it holds at so many registers a thread. Spills cost most where shared memory
 // leaves little cache.

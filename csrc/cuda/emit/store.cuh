@@ -116,7 +116,7 @@ __device__ inline void store_run(const Output& output, Turntable<T>& turntable, 
     const int lead = count != 0 ? int(first) & (kStoreAlignment - 1) : 0;
     const unsigned slot = first - lead + lane;
 #pragma unroll 1
-    for (InRun at = {slot, 3 * int64_t{slot} - 2 * lane, lane - lead, count}; at.own < count + lane;
+    for (InRun at = {slot, 3 * (first - lead) + lane, lane - lead, count}; at.own < count + lane;
          at.own += kWarp, at.slot += kWarp, at.value += 3 * kWarp)
         store_round(output, turntable, at, slot_at(at.is_active() ? at.own : 0), kHasShifts);
 }

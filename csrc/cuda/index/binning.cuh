@@ -72,13 +72,15 @@ __device__ inline void list_members(const Input& input, const Workspace<T>& work
 template <typename T>
 __device__ inline void mark(const Workspace<T>& work, unsigned at, Point<T> point,
                             const Place& place, bool active) {
+    if (!active)
+        point.position = {NAN, NAN, NAN};
     Vec<float> rounded = point.position.template as<float>();
     const Shift wrap = place.packed_wrap();
     if (wrap != 0) {
         const Row wrapped = place.wrapped(*work.grids, point.position.template as<double>());
         rounded = wrapped.as<float>(), point.atom |= kWrapped, work.wraps[at] = wrap;
     }
-    work.marks[at] = {active ? rounded : Vec<float>{NAN, NAN, NAN}, point.atom};
+    work.marks[at] = {rounded, point.atom};
     if (sizeof(T) == 8 || wrap != 0)
         work.sites[at] = point;
 }

@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(kBlockThreads)
                    CurvePoint<T>* points) {
     const Input& input = search.input;
     const unsigned own = grid_thread();
-    // The sort runs in any case, and needs numbers that compare.
+    // The library's sort runs in any case, and needs numbers that compare.
     const bool runs = begins(search);
     const Count note = runs ? read_notes(work) : 0;
     const bool is_placed = note >= kSomeAreBinned || (runs && !work.extents);

@@ -123,11 +123,11 @@ struct Workspace {
     Counters* counters;
     Grid* grids;
     Extent* extents; // atom -> its system; null for one large system
-    Shift* wraps;    // by atom
+    Shift* wraps;    // by atom, or beside the marks
     Point<T>* sites;
     Exclusions exclusions;
     unsigned* members; // place -> atom, as they arrived; once binned, row -> its first chunk
-    Count* ends;       // row or tile -> its pairs; then, where they end within a block's segment
+    Count* ends;       // row -> its pairs; then, where they end within a block's segment
 
     // Without the tree.
     float4* fractions = nullptr; // of a direct system's atoms

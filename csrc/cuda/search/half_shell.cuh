@@ -30,7 +30,7 @@ struct Chunk {
 
 // Where a walk can be taken up again.
 struct ShellCursor {
-    int along;      // from the home bin to the piece's first, along x
+    int along;      // from the home bin to the piece's first, along x; past the reach it wraps
     unsigned strip; // from the one through the home bin
     unsigned done;  // of the piece's places
 };
@@ -40,13 +40,22 @@ struct alignas(16) ShellPlan {
     float square;                // of the cutoff
     float error, error_per_size; // in cutoffs, of a difference between marks
     unsigned middle_strip;
+    // Among many images a walk starts at home, so that one with too many pairs soon finds that out.
+    int first_along, end_along;
     Table table;
 
     __device__ static ShellPlan of(const Input& input, const Grid& grid) {
         const Table table(grid, {0, unsigned(input.atoms)});
         const float cutoff = input.cutoff;
-        return {cutoff * cutoff, grid.wrap_error, 0x1p-21f * float(input.per_cutoff),
-                table.strips() / 2, table};
+        const bool is_thin = table.reach.x > 1 << table.fine || table.strips() / 2 >= kUsualStrips;
+        const int first = is_thin ? 0 : -table.reach.x;
+        return {cutoff * cutoff,
+                grid.wrap_error,
+                0x1p-21f * float(input.per_cutoff),
+                table.strips() / 2,
+                first,
+                first + 2 * table.reach.x + 1,
+                table};
     }
 };
 
@@ -62,7 +71,7 @@ struct HalfShell {
     const Table& table = plan.table;
     int flags = 0; // of all marks seen
 
-    __device__ ShellCursor start() const { return {-table.reach.x, share.first_strip, 0}; }
+    __device__ ShellCursor start() const { return {plan.first_along, share.first_strip, 0}; }
 
     // Calls `take(chunk, cursor)` for each chunk from `at` on, until that returns false. The strips
     // all break into pieces at the same bins, so those make the outer loop.
@@ -71,10 +80,12 @@ struct HalfShell {
         const Bin home = work.homes[place];
         flags |= work.marks[place].atom;
 #pragma unroll 1
-        for (; __any_sync(kAllLanes, is_centre && at.along <= table.reach.x);
+        for (; __any_sync(kAllLanes, is_centre && at.along < plan.end_along);
              at.strip = share.first_strip) {
-            Strip middle(table, home, {at.along, 0, 0},
-                         is_centre ? table.reach.x + 1 - at.along : 0);
+            const bool has_wrapped = at.along > table.reach.x;
+            const int along = at.along - (has_wrapped ? 2 * table.reach.x + 1 : 0);
+            const int left = (has_wrapped ? plan.end_along : table.reach.x + 1) - at.along;
+            Strip middle(table, home, {along, 0, 0}, is_centre ? left : 0);
             middle.advance(table);
 #pragma unroll 1
             for (; at.strip <= plan.middle_strip; at.strip += share.strips, at.done = 0) {
@@ -82,9 +93,9 @@ struct HalfShell {
                 const Strip strip = middle.aside(table, offset.y, offset.z);
                 Range piece = work.atoms_in(table, strip);
                 // On its own line, an atom meets only those after it.
-                if (at.strip == 0 && at.along <= 0)
+                if (at.strip == 0 && along <= 0)
                     piece = {place + 1,
-                             at.along + strip.bins > 0 ? piece.first + piece.count - place - 1 : 0};
+                             along + strip.bins > 0 ? piece.first + piece.count - place - 1 : 0};
                 if (share.stretch_bits != 0)
                     piece = share.of(piece);
                 const unsigned longest = warp_max(piece.count);

@@ -111,7 +111,7 @@ private:
                 const unsigned at = first + lane_id();
                 const int fitting = max(min(int64_t{pairs}, output.slots - first), int64_t{0});
                 store_round(output, memory.turntable,
-                            {at, 3 * int64_t{at} - 2 * lane_id(), lane_id(), fitting}, slot, true);
+                            {at, 3 * first + lane_id(), lane_id(), fitting}, slot, true);
                 slot = slot.mirrored();
             }
         }

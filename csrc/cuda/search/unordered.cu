@@ -60,7 +60,7 @@ struct HeldChunks {
 };
 
 template <typename T, int kWarps>
-__global__ void __launch_bounds__(kBlockThreads, blocks_per_sm<T>(kBlockWarps, kWarps))
+__global__ void __launch_bounds__(kBlockThreads, kWarps / kBlockWarps)
     walk_unordered(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work,
                    const TileParts parts) {
     __shared__ QueueMemory<T> memories[kBlockWarps];
@@ -154,10 +154,11 @@ void Sequence<T>::unordered() {
     if (search.pass != Pass::Fill)
         together<bin_system<T>>(over(input.atoms));
     // Fewer warps at once are faster, unless a small system then needs two waves, or each warp has
-    // a whole shell. Float64 has one bound for both, and so one kernel.
-    constexpr int kMostWarps = sizeof(T) == 8 ? kWarpsAt80 : kWarpsAt64;
+    // a whole shell.
+    constexpr int kMore = sizeof(T) == 8 ? kWarpsAt128 : kWarpsAt64;
+    constexpr int kFewer = sizeof(T) == 8 ? kWarpsAt128 : kWarpsAt80;
     const bool crowds = input.atoms < kMediumAtoms || parts.count() == 1;
-    launch(crowds ? walk_unordered<T, kMostWarps> : walk_unordered<T, kWarpsAt80>,
+    launch(crowds ? walk_unordered<T, kMore> : walk_unordered<T, kFewer>,
            blocks_for(blocks_for(input.atoms, kWarp) * parts.count(), kBlockWarps), kBlockThreads,
            search, work, parts);
     if (search.pass != Pass::Fill || own_pairs(input) != 0)
