@@ -13,6 +13,8 @@ use crate::geometry::{Grid, Real, Shift};
 
 /// More runs than this would hardly fit one round, so sorting them would be wasted.
 const MOST_SORTED_RUNS: usize = 1 << 16;
+/// So few atoms fill only part of their cell, which rules out many of its images.
+const FEW_ATOMS: usize = 4;
 
 /// What a sink needs of the walk.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,12 +86,17 @@ impl<'a, T: Real, S: Sink<'a, T>> Walker<'a, T, S> {
         }
         let system = &points.systems.list[tile.system.searched];
         let first_place = if by_place { tile.places.start } else { system.atoms.start };
-        self.shell.find(points, system, tile.bins, first_place)?;
+        let grid = points.systems.grid(system);
+        let apart = (system.atoms.len() <= FEW_ATOMS && system.mesh.shell_size() > 27).then(|| {
+            let centres = centres.iter().map(|centre| centre.wrapped);
+            points.cloud.furthest(system.atoms.clone(), centres, grid, rule.cutoff)
+        });
+        self.shell.find(points, system, tile.bins, first_place, apart.flatten())?;
         if self.sorts() {
             // Within one (i, j), shifts are in the order of their images.
             self.shell.runs.sort_unstable_by_key(|run| (Shift::pack(run.image), run.places.start));
         }
-        self.meet_shell(points.systems.grid(system), centres)
+        self.meet_shell(grid, centres)
     }
 
     fn sorts(&self) -> bool {

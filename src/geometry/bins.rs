@@ -154,12 +154,14 @@ impl Grid {
     }
 
     /// What one lap around each axis adds to a position, and a length past which no sum of laps
-    /// has a pair. `bin_width` is the cutoff that the grid was laid for.
+    /// has a pair. `bin_width` is the cutoff that the grid was laid for, and `apart` bounds the
+    /// distance between wrapped atoms, if that is known.
     #[inline(always)]
-    pub fn laps_and_range(&self, bin_width: f64) -> ([Vec3; 3], f64) {
+    pub fn laps_and_range(&self, bin_width: f64, apart: Option<f64>) -> ([Vec3; 3], f64) {
         let laps = self.unimodular.map(|steps| steps.times(&self.cell));
         // Wrapped atoms are less than a lap apart along each axis.
-        (laps, BIN_WIDTH * (bin_width + laps.map(Vec3::length).iter().sum::<f64>()))
+        let most: f64 = laps.map(Vec3::length).iter().sum();
+        (laps, BIN_WIDTH * (bin_width + apart.map_or(most, |apart| apart.min(most))))
     }
 
     /// A bound on the terms of `S @ cell` for any image in a shell.

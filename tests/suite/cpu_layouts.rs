@@ -133,12 +133,15 @@ fn one_atom_with_half_a_million_images() {
     found.assert_sound(&scene, true);
 }
 
-/// Only cells with over a thousand images leave out those that are out of range as a whole.
+/// Cells with few atoms, or over a thousand images, leave out those that are out of range as a whole.
 fn tiny_cells_keep_their_farthest_images() {
     let mut rng = Rng::with_seed(9);
-    for round in 0..24 {
-        let (pbc, cutoff) = [([true; 3], 7.0), ([true, false, true], 24.0)][round % 2];
-        let positions: Vec<_> = (0..3).map(|_| [(); 3].map(|()| 9.0 * rng.f64() - 4.0)).collect();
+    for round in 0..120 {
+        let (pbc, far) = [([true; 3], 7.0), ([true, false, true], 24.0)][round % 2];
+        let (atoms, cutoff) =
+            (1 + round / 2 % 6, if round < 24 { far } else { 0.5 + 2.0 * rng.f64() });
+        let positions: Vec<_> =
+            (0..atoms).map(|_| [(); 3].map(|()| 9.0 * rng.f64() - 4.0)).collect();
         let scene = Scene::new(&positions, cutoff).cell(random_cell(&mut rng, 1.0)).pbc(pbc);
         let (variant, full) = (if rng.bool() { single() } else { double() }, rng.bool());
         scene.search(variant, |options| options.full(full)).unwrap().assert_right(&scene, full);

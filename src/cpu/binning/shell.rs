@@ -26,18 +26,20 @@ pub(in crate::cpu) struct Shell {
 impl Shell {
     /// Finds every atom within reach of the bins from `first` to `last`, which differ only along
     /// the last axis. Each image of an atom comes once. Places before `first_place` are left out.
+    /// `apart` bounds the distance from a centre to the system's atoms, before any shift.
     pub fn find<T>(
         &mut self,
         binned: &Binned<T>,
         system: &System,
         [first, last]: [Bin; 2],
         first_place: usize,
+        apart: Option<f64>,
     ) -> Result<()> {
         let (mesh, grid) = (&system.mesh, binned.systems.grid(system));
         let laps = grid.lap_shifts();
         // Around a tiny cell, half of the box of images is out of range.
-        let sphere = (mesh.shell_size() > MANY_IMAGES)
-            .then(|| grid.laps_and_range(binned.systems.bin_width));
+        let sphere = (apart.is_some() || mesh.shell_size() > MANY_IMAGES)
+            .then(|| grid.laps_and_range(binned.systems.bin_width, apart));
         let (bins, start) = (&binned.bins[system.atoms.clone()], system.atoms.start);
         let along_z = mesh.around(2, first.along(2), last.along(2));
         let (lowest, lowest_bin) = (first_place - start, binned.bins[first_place].bits());

@@ -1,11 +1,13 @@
 //! The binned atoms as the filter reads them.
 
+use std::ops::Range;
+
 use super::TRUSTED_TERMS;
 use super::simd::WIDEST;
 use crate::base::Result;
 use crate::cpu::binning::{Atom, Systems};
 use crate::cpu::parallel::{tabulate, tabulate_ranges};
-use crate::geometry::{Real, Vec3};
+use crate::geometry::{Grid, Real, Vec3};
 
 /// By place, with a vector's worth of padding behind.
 pub(in crate::cpu) struct Cloud {
@@ -48,5 +50,21 @@ impl Cloud {
     #[inline(always)]
     pub fn position(&self, place: usize) -> Vec3 {
         Vec3([0, 1, 2]).map(|axis| self.coordinates[axis][place])
+    }
+
+    /// The longest distance from a centre to one of `places`, unless wrapping or the grid's images
+    /// round too much.
+    pub fn furthest(
+        &self,
+        places: Range<usize>,
+        centres: impl Iterator<Item = Vec3>,
+        grid: &Grid,
+        cutoff: f64,
+    ) -> Option<f64> {
+        let from =
+            |centre| places.clone().map(move |place| (self.position(place) - centre).length());
+        let longer = |most: f64, length: f64| length.is_finite().then(|| most.max(length));
+        let is_trusted = grid.image_terms() <= TRUSTED_TERMS * cutoff;
+        centres.flat_map(from).try_fold(0.0, longer).filter(|_| is_trusted)
     }
 }
