@@ -13,8 +13,19 @@ use crate::cpu::parallel::{for_each, ranges, running_sums, split, tabulate};
 use crate::layout::{TripletOutputs, new_status};
 use crate::request::{SortedRows, host_rows};
 
-/// Lines are written this many at a time. What runs over is overwritten by the next line.
-const BLOCK: usize = 8;
+/// The triplets of a row's last so many slots come from a table.
+const TAIL: usize = 64;
+
+/// How far before a row's end the lower and the upper slot of each are. A shorter row has the last.
+static FROM_END: [[u8; triangle(TAIL)]; 2] = {
+    let (mut table, mut lower, mut upper) = ([[0; triangle(TAIL)]; 2], TAIL as u8, TAIL as u8 - 1);
+    let mut at = 0;
+    while at < triangle(TAIL) {
+        (table[0][at], table[1][at], at) = (lower, upper, at + 1);
+        (lower, upper) = if upper > 1 { (lower, upper - 1) } else { (lower - 1, lower - 2) };
+    }
+    table
+};
 
 pub(crate) fn triplets(job: &SortedRows) -> Result<(TripletOutputs, Report)> {
     let (atoms, slots) = (job.atoms, job.list.slots);
@@ -69,7 +80,7 @@ pub(crate) fn triplets(job: &SortedRows) -> Result<(TripletOutputs, Report)> {
 }
 
 /// The ways to choose two.
-fn triangle(length: usize) -> usize {
+const fn triangle(length: usize) -> usize {
     length * length.saturating_sub(1) / 2
 }
 
@@ -85,30 +96,27 @@ impl Lines<'_> {
     #[inline(always)]
     fn add_row(&mut self, row: Range<usize>, mut skipped: usize) {
         let slot = |slot: usize| MaybeUninit::new(slot as i64);
-        let (lower, upper) = (&mut self.lower[self.at..], &mut self.upper[self.at..]);
-        let (upper, mut at) = (&mut upper[..lower.len()], 0);
-        let has_slack = skipped == 0 && triangle(row.len()) + BLOCK <= lower.len();
-        for a in row.start..row.end.saturating_sub(1) {
-            let line = row.end - a - 1;
-            if has_slack {
-                let (mut seconds, mut to) = (std::array::from_fn::<_, BLOCK, _>(|k| a + 1 + k), at);
-                at += line;
-                while to < at {
-                    lower[to..to + BLOCK].fill(slot(a));
-                    upper[to..to + BLOCK].copy_from_slice(&seconds.map(slot));
-                    (seconds, to) = (seconds.map(|b| b + BLOCK), to + BLOCK);
-                }
-            } else if at < lower.len() {
-                let passed = skipped.min(line);
-                let run = at..lower.len().min(at + line - passed);
-                lower[run.clone()].fill(slot(a));
-                upper[run.clone()]
-                    .iter_mut()
-                    .zip(a + 1 + passed..)
-                    .for_each(|(out, b)| *out = slot(b));
-                (at, skipped) = (run.end, skipped - passed);
+        let tail = row.len().min(TAIL);
+        for a in row.start..row.end - tail {
+            let (passed, run) = self.take(row.end - a - 1, &mut skipped);
+            self.lower[run.clone()].fill(slot(a));
+            self.upper[run].iter_mut().zip(a + 1 + passed..).for_each(|(out, b)| *out = slot(b));
+        }
+        let (passed, run) = self.take(triangle(tail), &mut skipped);
+        for (part, table) in [&mut *self.lower, &mut *self.upper].into_iter().zip(&FROM_END) {
+            let from_end = &table[table.len() - triangle(tail) + passed..];
+            for (out, &back) in part[run.clone()].iter_mut().zip(from_end) {
+                *out = slot(row.end - usize::from(back));
             }
         }
-        self.at += at;
+    }
+
+    /// How many of the next `length` triplets are skipped, and where those of the rest go that fit.
+    #[inline(always)]
+    fn take(&mut self, length: usize, skipped: &mut usize) -> (usize, Range<usize>) {
+        let passed = length.min(*skipped);
+        let run = self.at..self.lower.len().min(self.at + length - passed);
+        (self.at, *skipped) = (run.end, *skipped - passed);
+        (passed, run)
     }
 }
