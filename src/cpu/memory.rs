@@ -111,6 +111,13 @@ fn prefer_huge_pages(addresses: Range<usize>) -> Range<usize> {
     huge
 }
 
+fn is_resident(page: usize) -> bool {
+    let mut state = 0;
+    // SAFETY: it writes one byte for the one page, or refuses the address.
+    unsafe { libc::mincore(std::ptr::without_provenance_mut(page), 1, &mut state) };
+    state & 1 != 0
+}
+
 /// Maps fresh memory on all threads. Faulting it in 4 KiB at a time would take longer than the
 /// search, and threads that met in one huge page would each clear a copy of it.
 pub(super) fn fault_in(spans: &[Range<usize>]) -> Result<()> {
@@ -125,7 +132,10 @@ pub(super) fn fault_in(spans: &[Range<usize>]) -> Result<()> {
         }
     }
     let populate = |(): &mut (), piece: usize| {
-        advise(pieces[piece].clone(), libc::MADV_POPULATE_WRITE);
+        // Memory that the allocator reuses would still have each of its pages looked up.
+        if !is_resident(pieces[piece].end - PAGE) {
+            advise(pieces[piece].clone(), libc::MADV_POPULATE_WRITE);
+        }
         Ok(())
     };
     parallel_tasks(pieces.len(), || (), populate)
