@@ -88,7 +88,8 @@ run_sanitizer() {
     shift
     # Left out: tests without a GPU, tests that depend on timing or size, and those that provoke
     # CUDA errors on purpose.
-    local skipped=(--skip=::cpu --skip=::timed_ --skip=::large_ --skip=::refused_ --skip=processes::)
+    local skipped=(--skip=::cpu --skip=cpu_layouts:: --skip=::timed_ --skip=::large_ --skip=::refused_
+        --skip=processes::)
     step "$tool" env PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin" TCH_NEIGHBORS_TEST_SCALE=small \
         compute-sanitizer --tool "$tool" --error-exitcode 1 --kernel-name kns=tchn \
         "$unpacked/tests/suite" "${skipped[@]}" "$@"

@@ -166,7 +166,9 @@ fn wrap(scene: &mut Scene, atom: usize, rng: &mut Rng) {
 
 /// Two atoms start just out of reach, and use up the skin together with a shrinking cell.
 fn atoms_that_close_in_are_never_missed(variant: Variant) {
+    let stride = scaled(1, 12) as f64;
     for (squeeze, speed) in [(0.0, 0.004), (0.003, 0.0), (0.002, 0.002)] {
+        let (squeeze, speed) = (stride * squeeze, stride * speed);
         let mut list = with_skin(2.0, 0.5);
         let mut scene = Scene::on_x(&[1.25, 8.7499], 2.0).cube(10.0);
         while assert_fresh(&mut list, &scene, variant).is_empty() {
