@@ -41,7 +41,8 @@ pub(super) fn search_quietly(request: &Request) -> Result<(Outputs, NeighborStat
 
 /// Padding needs an atom to point at, so there are no slots either.
 fn no_atoms(request: &Request) -> Result<(Outputs, Report)> {
-    let frame = Frame::new(request, |shape| Tensor::f_zeros(shape, (Kind::Int64, request.device)))?;
+    let frame =
+        Frame::new(request, |shape| Ok(Tensor::f_zeros(shape, (Kind::Int64, request.device))?))?;
     let width = request.size.filter(|_| request.format == Format::Matrix);
     Ok((Outputs::allocate(request, width.unwrap_or(0), frame)?, Report::default()))
 }

@@ -2,7 +2,7 @@
 
 use tch::{Kind, Tensor};
 
-use crate::base::{Error, Report, Result};
+use crate::base::{Report, Result};
 use crate::request::{Format, Request};
 use crate::torch::{self, with_counted_writes};
 
@@ -94,10 +94,7 @@ pub(crate) struct Frame {
 
 impl Frame {
     /// `make` gives an int64 tensor of the length asked for.
-    pub fn new<E>(request: &Request, make: impl Fn([i64; 1]) -> Result<Tensor, E>) -> Result<Self>
-    where
-        Error: From<E>,
-    {
+    pub fn new(request: &Request, make: impl Fn([i64; 1]) -> Result<Tensor>) -> Result<Self> {
         let rows = match request.format {
             Format::Sorted => Some(make([request.rows() as i64 + 1])?),
             Format::Matrix => Some(make([request.atoms as i64])?),

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use tch::{Kind, Tensor};
+use tch::Kind;
 
 use super::centre::{Centre, Mover};
 use super::marks::{Marks, STRETCH};
@@ -19,6 +19,7 @@ use crate::cpu::parallel::{for_each, ranges, split};
 use crate::geometry::{PeriodicRows, Real, Vec3};
 use crate::layout::{Frame, Outputs};
 use crate::request::Request;
+use crate::torch;
 
 pub(super) struct Atoms<'a> {
     pub movers: Vec<Mover>,
@@ -52,7 +53,7 @@ fn list<T: Real, I: Index>(request: &Request, rows: &Rows<T>) -> Result<(Outputs
     let size = request.size.unwrap_or(sieve.kept());
     let report = Report::new(Ok(sieve.kept()), size, false);
     memory::require(size * request.bytes_per_pair())?;
-    let frame = Frame::new(request, |shape| Tensor::f_empty(shape, (Kind::Int64, request.device)))?;
+    let frame = Frame::new(request, |shape| torch::empty(&shape, Kind::Int64, request.device))?;
     let mut outputs = Outputs::allocate(request, size, frame)?;
     // SAFETY: `allocate` has just made them, of these types, and too few slots are a fault.
     unsafe { sieve.fill::<T, I>(rows, &rows.all.offsets, report, &mut outputs) }?;
