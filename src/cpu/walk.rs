@@ -15,6 +15,8 @@ use crate::geometry::{Grid, Real, Shift};
 const MOST_SORTED_RUNS: usize = 1 << 16;
 /// So few atoms fill only part of their cell, which rules out many of its images.
 const FEW_ATOMS: usize = 4;
+/// The bins of a shell in a cell that is thicker than the cutoff.
+const USUAL_SHELL: usize = 27;
 
 /// What a sink needs of the walk.
 #[derive(Clone, Copy, PartialEq)]
@@ -87,11 +89,13 @@ impl<'a, T: Real, S: Sink<'a, T>> Walker<'a, T, S> {
         let system = &points.systems.list[tile.system.searched];
         let first_place = if by_place { tile.places.start } else { system.atoms.start };
         let grid = points.systems.grid(system);
-        let apart = (system.atoms.len() <= FEW_ATOMS && system.mesh.shell_size() > 27).then(|| {
+        let apart = if system.atoms.len() <= FEW_ATOMS && system.mesh.shell_size() > USUAL_SHELL {
             let centres = centres.iter().map(|centre| centre.wrapped);
             points.cloud.furthest(system.atoms.clone(), centres, grid, rule.cutoff)
-        });
-        self.shell.find(points, system, tile.bins, first_place, apart.flatten())?;
+        } else {
+            None
+        };
+        self.shell.find(points, system, tile.bins, first_place, apart)?;
         if self.sorts() {
             // Within one (i, j), shifts are in the order of their images.
             self.shell.runs.sort_unstable_by_key(|run| (Shift::pack(run.image), run.places.start));
