@@ -2,7 +2,7 @@
 // that any length will do.
 #pragma once
 
-#include "cuda/core/warp.cuh"
+#include "cuda/core/team.cuh"
 
 namespace tchn {
 
@@ -68,7 +68,6 @@ struct alignas(16) Quad {
 };
 
 // Sorts keys in shared memory, and pads them with ~0 to a multiple of 128. Ends with a `sync`.
-template <typename Team>
 __device__ inline void sort_keys(const Team& team, Quad* quads, unsigned length) {
     const unsigned padded = (length + Quad::kInWarp - 1) / Quad::kInWarp * kWarp;
 #pragma unroll 1

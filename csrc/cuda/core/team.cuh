@@ -5,9 +5,8 @@
 
 namespace tchn {
 
-template <int kWarpCount>
 struct Team {
-    static constexpr int kWarps = kWarpCount, kThreads = kWarps * kWarp;
+    static constexpr int kWarps = kTeamWarps, kThreads = kWarps * kWarp;
 
     const unsigned warp = warp_in_block();
     unsigned leader = 0;

@@ -4,8 +4,9 @@
 // slot starts as its own mirror and is only ever given another slot, so any pairs stay in range.
 #include "abi/kernels.h"
 #include "cuda/core/bisect.cuh"
+#include "cuda/core/grid.cuh"
 #include "cuda/core/launch.cuh"
-#include "cuda/emit/store.cuh"
+#include "cuda/core/store_out.cuh"
 
 namespace tchn {
 namespace {

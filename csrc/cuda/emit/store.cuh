@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/core/grid.cuh"
+#include "cuda/core/store_out.cuh"
 #include "cuda/core/turntable.cuh"
 #include "cuda/geometry/pair.cuh"
 
@@ -55,21 +56,9 @@ __device__ inline void store_slot(const Output& output, int64_t at, const Slot<T
         reinterpret_cast<Vec<int>*>(output.shifts)[at] = unpack_shift(slot.shift);
 }
 
-// Outputs are not read again soon, so they leave the nearest cache to what is.
-template <typename U>
-__device__ inline void store_out(U* target, U value) {
-    std::conditional_t<sizeof(U) == 4, uint32_t, uint64_t> bits;
-    memcpy(&bits, &value, sizeof(U));
-    if constexpr (sizeof(U) == 4)
-        asm volatile("st.global.L1::no_allocate.b32 [%0], %1;" ::"l"(target), "r"(bits) : "memory");
-    else
-        asm volatile("st.global.L1::no_allocate.b64 [%0], %1;" ::"l"(target), "l"(bits) : "memory");
-}
-
-template <typename U>
-__device__ inline void store_if(bool stores, U* target, U value) {
-    if (stores)
-        store_out(target, value);
+// How many of `count` slots from `first` on exist.
+__device__ inline int fitting(const Output& output, int64_t first, int count) {
+    return max(min(int64_t{count}, output.slots - first), int64_t{0});
 }
 
 // Where a lane is in a run of `count` slots.
@@ -111,7 +100,7 @@ __device__ inline void store_round(const Output& output, Turntable<T>& turntable
 template <bool kHasShifts = true, typename T, typename SlotAt>
 __device__ inline void store_run(const Output& output, Turntable<T>& turntable, int64_t first,
                                  int count, SlotAt slot_at) {
-    count = max(min(int64_t{count}, output.slots - first), int64_t{0});
+    count = fitting(output, first, count);
     const int lane = lane_id();
     const int lead = count != 0 ? int(first) & (kStoreAlignment - 1) : 0;
     const unsigned slot = first - lead + lane;

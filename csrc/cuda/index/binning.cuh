@@ -1,6 +1,7 @@
 // Sorts the atoms of large systems by bin: a counting sort, in four steps with barriers between.
 #pragma once
 
+#include "cuda/index/marks.cuh"
 #include "cuda/index/systems.cuh"
 
 namespace tchn {
@@ -67,22 +68,6 @@ __device__ inline void list_members(const Input& input, const Workspace<T>& work
     }
     if (grid_thread() == 0)
         work.starts[input.atoms] = input.atoms;
-}
-
-template <typename T>
-__device__ inline void mark(const Workspace<T>& work, unsigned at, Point<T> point,
-                            const Place& place, bool active) {
-    if (!active)
-        point.position = {NAN, NAN, NAN};
-    Vec<float> rounded = point.position.template as<float>();
-    const Shift wrap = place.packed_wrap();
-    if (wrap != 0) {
-        const Row wrapped = place.wrapped(*work.grids, point.position.template as<double>());
-        rounded = wrapped.as<float>(), point.atom |= kWrapped, work.wraps[at] = wrap;
-    }
-    work.marks[at] = {rounded, point.atom};
-    if (sizeof(T) == 8 || wrap != 0)
-        work.sites[at] = point;
 }
 
 // A repeatable unordered list follows the order within the bins, which is then made that of the

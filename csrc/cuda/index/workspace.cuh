@@ -90,18 +90,6 @@ __device__ inline Point<T> centre_of(const Input& input, int row) {
     return {load_row<T>(input.queries ? input.queries : input.tensors.positions, row), row};
 }
 
-// In one instruction, even if only the position is used.
-__device__ inline Point<float> load_point(const Point<float>* point) {
-    const float4 all = *reinterpret_cast<const float4*>(point);
-    return {{all.x, all.y, all.z}, __float_as_int(all.w)};
-}
-
-template <typename T>
-struct MarkedPair {
-    Point<T> from, to;
-    Shift shift;
-};
-
 // A node of the tree has 32 atoms or nodes below it.
 constexpr int kLevelBits = 5, kTreeLevels = 5;
 static_assert(MAX_ATOMS >> kLevelBits * kTreeLevels < kWarp, "a warp can open the top level");
@@ -133,8 +121,7 @@ struct Workspace {
     float4* fractions = nullptr; // of a direct system's atoms
     Count* chain = nullptr;      // over the blocks of a walk that looks back
     Bin* homes = nullptr;
-    // For half shells: sites that are wrapped and rounded. In float32 they replace the sites.
-    Point<float>* marks = nullptr;
+    Point<float>* marks = nullptr;  // for half shells
     uint8_t* tags = nullptr;        // of the homes
     unsigned* starts = nullptr;     // table entry -> its first place
     unsigned* table = nullptr;      // entry -> its atoms; once binned, the list of deferred rows
@@ -241,29 +228,6 @@ struct Workspace {
         if (point.atom & kWrapped)
             site.wrap = wraps[site.point.atom ^= kWrapped];
         return site;
-    }
-
-    // The atoms behind two marks, of which the second is taken in `image`.
-    __device__ MarkedPair<T> marked(unsigned one, unsigned two, Shift image) const {
-        MarkedPair<T> pair = {unwrapped_site(one), unwrapped_site(two), image};
-        if (((pair.from.atom | pair.to.atom) & kWrapped) == 0)
-            return pair;
-        if (pair.from.atom & kWrapped)
-            pair.from = sites[one], pair.from.atom ^= kWrapped, pair.shift += wraps[one];
-        if (pair.to.atom & kWrapped)
-            pair.to = sites[two], pair.to.atom ^= kWrapped, pair.shift -= wraps[two];
-        return pair;
-    }
-
-    __device__ Point<T> unwrapped_site(unsigned place) const {
-        if constexpr (sizeof(T) == 4)
-            return load_point(marks + place);
-        else
-            return sites[place];
-    }
-
-    __device__ bool is_marked_active(const Input& input, unsigned place) const {
-        return !input.tensors.active || input.tensors.active[marks[place].atom & ~kWrapped];
     }
 
     __device__ int atom_at(unsigned place) const { return sites[place].atom & ~kWrapped; }

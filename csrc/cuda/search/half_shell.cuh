@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cuda/geometry/filter.cuh"
-#include "cuda/index/workspace.cuh"
+#include "cuda/index/marks.cuh"
 
 namespace tchn {
 
@@ -129,7 +129,7 @@ private:
     };
 
     __device__ View view_of(const Strip& strip) const {
-        Vec<float> from = load_point(work.marks + place).position;
+        Vec<float> from = load_mark(work.marks + place).position;
         float size = max_abs(from);
         Shift image = 0;
         if ((strip.laps.x | strip.laps.y | strip.laps.z) != 0) {
@@ -151,7 +151,7 @@ private:
         for (const Point<float>* next = marks + left; left >= 0; left -= kAtOnce, next -= kAtOnce) {
 #pragma unroll
             for (int k = kAtOnce - 2; k >= 0; k -= 2) {
-                const Point<float> one = load_point(next + k + 1), two = load_point(next + k);
+                const Point<float> one = load_mark(next + k + 1), two = load_mark(next + k);
                 const unsigned upper = view.margin(one.position), lower = view.margin(two.position);
                 flags |= one.atom | two.atom;
                 near = __funnelshift_l(lower, __funnelshift_l(upper, near, 1), 1);
@@ -162,7 +162,8 @@ private:
             near |= keep_bits(chunk.hits & ~near, [&](int k) {
                 if (view.margin(marks[k].position) > view.tolerance.doubtful)
                     return false;
-                const auto [from, to, shift] = work.marked(place, chunk.first + k, chunk.image);
+                const auto [from, to, shift] =
+                    marked_pair(work, place, chunk.first + k, chunk.image);
                 const Vec<T> delta = pair_delta(from.position, to.position, shift, grid.cell);
                 return dot(delta, delta) < T(input.threshold);
             });
@@ -170,7 +171,8 @@ private:
         if (rarely(input.per_pair)) {
             examined += __popc(chunk.hits);
             chunk.hits = keep_bits(chunk.hits, [&](int k) {
-                const auto [from, to, shift] = work.marked(place, chunk.first + k, chunk.image);
+                const auto [from, to, shift] =
+                    marked_pair(work, place, chunk.first + k, chunk.image);
                 return is_selected(input, work.exclusions, from, to, shift, grid.cell);
             });
         }

@@ -91,8 +91,7 @@ private:
     }
 
     __device__ MarkedPair<T> fetch(unsigned code) const {
-        return {work.unwrapped_site(first_centre + code % kWarp),
-                work.unwrapped_site(code / kWarp)};
+        return {plain_site(work, first_centre + code % kWarp), plain_site(work, code / kWarp)};
     }
 
     __device__ void write_any(const unsigned* codes, int count) const {
@@ -102,16 +101,15 @@ private:
         for (int done = 0; done < count; done += kWarp) {
             const unsigned code = codes[min(done + lane_id(), count - 1)], lane = code % kWarp;
             const auto [from, to, shift] =
-                work.marked(first_centre + lane, code / kWarp, from_lane(image, lane));
+                marked_pair(work, first_centre + lane, code / kWarp, from_lane(image, lane));
             const bool backwards = to.atom < from.atom | to.atom == from.atom & shift < 0;
             Slot<T> slot = Slot<T>::of(from, to, shift, grid.cell, backwards);
             const int pairs = min(count - done, kWarp);
 #pragma unroll 1
             for (int side = 0; side <= search.input.options.full; ++side, first += pairs) {
-                const unsigned at = first + lane_id();
-                const int fitting = max(min(int64_t{pairs}, output.slots - first), int64_t{0});
-                store_round(output, memory.turntable,
-                            {at, 3 * first + lane_id(), lane_id(), fitting}, slot, true);
+                const InRun at = {unsigned(first + lane_id()), 3 * first + lane_id(), lane_id(),
+                                  fitting(output, first, pairs)};
+                store_round(output, memory.turntable, at, slot, true);
                 slot = slot.mirrored();
             }
         }

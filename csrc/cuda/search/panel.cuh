@@ -110,10 +110,9 @@ struct RowHits {
     unsigned earlier; // in the rounds before those that this warp queues
 };
 
-template <typename T, typename TeamType, typename Memory>
+template <typename T, typename Memory>
 struct Panel {
     using Real = T;
-    using Team = TeamType;
     static constexpr unsigned kWindow = decltype(Memory::window)::kSize;
 
     const Input& input;

@@ -7,16 +7,14 @@
 namespace tchn {
 namespace {
 
-using RowTeam = Team<kTeamWarps>;
-
 // A few atoms can have millions of pairs, which the host cannot foresee.
 constexpr int kLeastRowBlocks = 128;
 
 // Of the binned systems. Where there are others too, the direct walk sums the counts.
 template <typename T>
-__global__ void __launch_bounds__(RowTeam::kThreads, blocks_per_sm<T>(kTeamWarps, kWarpsAt80))
+__global__ void __launch_bounds__(Team::kThreads, blocks_per_sm<T>(kTeamWarps, kWarpsAt80))
     count_rows(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
-    __shared__ TileRowCounting<T, RowTeam> memory;
+    __shared__ TileRowCounting<T> memory;
     const Input& input = search.input;
     if (!begins(search))
         return;
@@ -26,7 +24,7 @@ __global__ void __launch_bounds__(RowTeam::kThreads, blocks_per_sm<T>(kTeamWarps
     const bool bins = note == kSomeAreBinned || !work.extents;
     if (bins && bin_atoms(input, work) && note >= kSomeAreBinned) {
         grid_barrier();
-        RowTeam team;
+        Team team;
         count_tile_rows(input, work, team, memory);
         if (grid_thread() == 0)
             work.counters->zeroed.any_binned = true;
@@ -42,13 +40,13 @@ __global__ void __launch_bounds__(RowTeam::kThreads, blocks_per_sm<T>(kTeamWarps
 
 // This also reports and pads, whoever has written the pairs.
 template <typename T>
-__global__ void __launch_bounds__(RowTeam::kThreads, blocks_per_sm<T>(kTeamWarps, kWarpsAt80))
+__global__ void __launch_bounds__(Team::kThreads, blocks_per_sm<T>(kTeamWarps, kWarpsAt80))
     write_rows(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
     __shared__ PanelMemory<T, ShellMemory, kWritingRounds> memory;
     __shared__ Turntable<T> turntables[kTeamWarps];
     if (!begins(search))
         return;
-    RowTeam team;
+    Team team;
     Turntable<T>& turntable = turntables[team.rank()];
     const bool any_binned = work.counters->zeroed.any_binned;
     const Report report = announce(search, final_tally(work));
@@ -63,7 +61,7 @@ __global__ void __launch_bounds__(RowTeam::kThreads, blocks_per_sm<T>(kTeamWarps
 
 template <typename T>
 void Sequence<T>::rows() {
-    constexpr int kThreads = RowTeam::kThreads;
+    constexpr int kThreads = Team::kThreads;
     const bool may_be_binned = input.atoms > work.direct_atoms || may_have_lattice(input);
     const int64_t tiles = lay_tiles(kTeamWarps);
     const bool is_all_direct = !may_be_binned && input.exclusion_count == 0;

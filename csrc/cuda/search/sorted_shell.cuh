@@ -39,7 +39,7 @@ struct SortedShellSource {
         sort_keys(panel.team, window.keys, total);
 #pragma unroll 1
         for (unsigned at = panel.team.thread();
-             at < Panel::kWindow && first + at - lane_id() < total; at += Panel::Team::kThreads)
+             at < Panel::kWindow && first + at - lane_id() < total; at += Team::kThreads)
             window.bits[at] = keys[min(first + at, total - 1)];
         if (panel.memory.centres.group.members >> lane_id() & 1) {
             const unsigned least = key_of(panel.memory.centres.points[lane_id()].atom, 0);
@@ -77,7 +77,7 @@ private:
         const Centres<T>& centres = panel.memory.centres;
 #pragma unroll 1
         for (unsigned at = panel.team.thread(); at - lane_id() < source.total;
-             at += Panel::Team::kThreads) {
+             at += Team::kThreads) {
             const auto found = source.find(min(at, source.total - 1));
             const Candidate<T> candidate = source.candidate_of(found);
             const Local local = centres.local(panel.input, candidate.point, candidate.shift);

@@ -18,16 +18,16 @@ struct TileRow {
           atom(exists ? work.atom_at(tile.first + lane_id()) : 0) {}
 };
 
-template <typename T, typename Team>
+template <typename T>
 struct TileRowCounting {
     PanelMemory<T, ShellMemory, kCountingRounds> panel;
     unsigned of_warps[Team::kWarps][kWarp];
 };
 
-template <typename T, typename Team>
+template <typename T>
 __device__ inline void count_tile_rows(const Input& input, const Workspace<T>& work, Team& team,
-                                       TileRowCounting<T, Team>& memory) {
-    Panel<T, Team, decltype(memory.panel)> panel = {input, work, team, memory.panel};
+                                       TileRowCounting<T>& memory) {
+    Panel<T, decltype(memory.panel)> panel = {input, work, team, memory.panel};
     const ShellMemory& shell = memory.panel.shell;
     unsigned& taken = work.counters->zeroed.tiles_counted;
     team.share(work.tiles, taken, memory.panel.next_task, [&](unsigned task) {
@@ -72,8 +72,8 @@ __device__ inline void write_window(const Search& search, Panel& panel, Turntabl
                                     unsigned& next, unsigned padding) {
     const RowHits hits = panel.selected_hits();
     const unsigned length = hits.pairs + padding;
-    unsigned waiting = __ballot_sync(kAllLanes, length != 0 && lane_id() % Panel::Team::kWarps ==
-                                                                   panel.team.rank());
+    unsigned waiting =
+        __ballot_sync(kAllLanes, length != 0 && lane_id() % Team::kWarps == panel.team.rank());
     panel.queue_hits(hits, [&](Range, unsigned start) {
         const unsigned queued =
             __ballot_sync(kAllLanes, int(start + hits.pairs) <= int(panel.memory.window.kHits));
@@ -100,11 +100,11 @@ __device__ inline void write_window(const Search& search, Panel& panel, Turntabl
 }
 
 // This also opens and pads the deferred rows.
-template <typename T, typename Team, typename Memory>
+template <typename T, typename Memory>
 __device__ inline void write_tile_rows(const Search& search, const Workspace<T>& work, Team& team,
                                        Memory& memory, Turntable<T>& turntable) {
     const Input& input = search.input;
-    Panel<T, Team, Memory> panel = {input, work, team, memory};
+    Panel<T, Memory> panel = {input, work, team, memory};
     team.share(
         work.tiles, work.counters->zeroed.tiles_written, memory.next_task, [&](unsigned task) {
             const TileRow row(input, work, task);

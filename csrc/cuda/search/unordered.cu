@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(kBlockThreads, kWarps / kBlockWarps)
     Tally& tally = work.counters->tally;
     Meter meter = {input, *work.counters, search.pass != Pass::Fill};
     meter.stopped = __any_sync(kAllLanes, tally.gravest.latest() != kNoFault);
-    const bool is_centre = own == place && !meter.stopped && work.is_marked_active(input, place);
+    const bool is_centre = own == place && !meter.stopped && is_active_mark(input, work, place);
     HalfShell<T> shell = {input, work,     grid, pinned(plan), parts.share(task % parts.count()),
                           place, is_centre};
     HeldChunks held;
