@@ -65,14 +65,15 @@ fn every_run_gives_the_same_bytes(variant: Variant) {
 }
 
 fn system_offsets_bound_each_system(variant: Variant) {
+    let room = scaled(150_000, 32_000);
     for (number, scene) in scenes().iter().enumerate().skip(2) {
         let (tensors, half) = (scene.tensors(variant), variant.options(scene.cutoff));
         let systems = scene.system_of(scene.positions.len() - 1) as usize + 2;
         for options in [
             half.clone(),
             half.clone().self_pairs(true).index_dtype(Kind::Int),
-            half.clone().full(true).capacity(150_000),
-            half.clone().full(true).self_pairs(true).min_cutoff(1.0).capacity(150_000),
+            half.clone().full(true).capacity(room),
+            half.clone().full(true).self_pairs(true).min_cutoff(1.0).capacity(room),
             half.clone().sorted(true).repeatable(false),
             half.clone().full(true).max_neighbors(3),
         ] {
