@@ -27,12 +27,27 @@ pub(super) mod x86 {
 pub(super) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     if *x86::AVX2 {
-        #[target_feature(enable = "avx2")]
+        #[target_feature(enable = "avx2,popcnt")]
         fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
-        // SAFETY: the feature was detected.
+        // SAFETY: the features were detected.
         return unsafe { with_avx2(work) };
     }
     work()
+}
+
+/// The same with AVX-512, for long loops of whole vectors. Others gain nothing from it.
+#[inline(always)]
+pub(super) fn widely_vectorised<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if *x86::AVX512 {
+        #[target_feature(enable = "avx512f,popcnt")]
+        fn with_avx512<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: the features were detected.
+        return unsafe { with_avx512(work) };
+    }
+    vectorised(work)
 }

@@ -146,6 +146,20 @@ impl<T: Real, I: Index> Part<'_, T, I> {
         self.distances.len()
     }
 
+    /// An address in each cache line of the eight slots from `slot` on, which need not exist.
+    #[inline(always)]
+    pub fn lines(&self, slot: usize) -> [*const u8; 8] {
+        fn thirds<V>(column: &[V], slot: usize) -> [*const u8; 3] {
+            let start = column.as_ptr().wrapping_add(slot).cast::<u8>();
+            [0, 1, 2].map(|third| start.wrapping_add(third * 8 * size_of::<V>() / 3))
+        }
+        let ([first, ..], [second, ..]) = (thirds(self.firsts, slot), thirds(self.seconds, slot));
+        let ([distance, ..], deltas) = (thirds(self.distances, slot), thirds(self.deltas, slot));
+        // An address that is not mapped would cost a walk through the page tables.
+        let shifts = if self.shifts.is_empty() { deltas } else { thirds(self.shifts, slot) };
+        [first, second, distance, deltas[0], deltas[1], deltas[2], shifts[0], shifts[2]]
+    }
+
     /// Fills every slot with the pair of an atom and itself.
     pub fn pad(self, atoms: impl Iterator<Item = usize>, delta: [f64; 3]) {
         let delta = Vec3(delta).map(T::of);

@@ -110,13 +110,6 @@ impl Shift {
         shift.0.iter().all(fits).then(|| Self::pack(shift))
     }
 
-    /// About `z + 6 y + 36 x`, which short shifts rarely share. It is zero for zero.
-    #[inline(always)]
-    pub fn hash(self) -> u8 {
-        const FACTOR: i64 = (1 << 56) + (6 << (56 - DIGIT_BITS)) + (36 << (56 - 2 * DIGIT_BITS));
-        (self.0.wrapping_mul(FACTOR).wrapping_add(1 << 55) >> 56) as u8
-    }
-
     #[inline(always)]
     pub fn unpack(self) -> Vec3<i32> {
         const HALF: i32 = 1 << (DIGIT_BITS - 1);

@@ -1,32 +1,24 @@
 //! Sifts a skin's candidates into the list that a fresh search would give.
 
 use std::cmp::Ordering;
-use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::ptr::null;
 
 use tch::Kind;
 
-use super::centre::{Centre, Mover};
 use super::marks::{Marks, STRETCH};
-use super::offsets::Offsets;
 use super::selection::PerAtom;
 use super::sift::{Sieve, Source};
 use super::store::Store;
+use super::tray::{Atoms, TRAY, Tray};
 use crate::base::{Report, Result};
 use crate::cpu::columns::{Index, Part};
-use crate::cpu::memory::{self, filled, reserve};
+use crate::cpu::memory::{self, filled, prefetch, reserve};
 use crate::cpu::parallel::{for_each, ranges, split};
-use crate::geometry::{PeriodicRows, Real, Vec3};
+use crate::geometry::Real;
 use crate::layout::{Frame, Outputs};
 use crate::request::Request;
 use crate::torch;
-
-pub(super) struct Atoms<'a> {
-    pub movers: Vec<Mover>,
-    pub lattices: &'a [PeriodicRows],
-    /// A candidate below the first level is within the cutoff, and one above the second is not.
-    pub doubtful: [u8; 2],
-}
 
 impl Store {
     /// `None` if the selection has a fault.
@@ -71,19 +63,15 @@ struct Rows<'a, T> {
 
 impl<T: Real> Rows<'_, T> {
     #[inline(always)]
-    fn centre<'a>(&'a self, atom: usize, offsets: &'a mut Offsets) -> Centre<'a> {
-        offsets.use_cell(&self.now.lattices[self.selection.system(atom)].0);
-        Centre::new(atom, self.all, &self.now.movers, offsets)
+    fn tray(&self, first: usize) -> Tray<'_> {
+        Tray::new(self.all, self.now, &self.selection, first)
     }
 
-    /// The distance of a candidate that is listed, but for `max_neighbors`.
+    /// The distance of a tray's candidate that is listed, but for `max_neighbors`.
     #[inline(always)]
-    fn listed(&self, centre: &mut Centre, slot: usize) -> Option<T> {
-        let j = self.all.seconds[slot];
-        let (shift, delta) = centre.pair::<T>(slot);
-        let distance = (delta.dot(delta) < self.threshold).then(|| delta.dot(delta).sqrt())?;
-        let is_self = j as usize == centre.atom && shift == Vec3::default();
-        (is_self || self.selection.admits(centre.atom, j as usize, distance)).then_some(distance)
+    fn listed(&self, tray: &Tray, number: usize, square: T) -> Option<T> {
+        let distance = (square < self.threshold).then(|| square.sqrt());
+        distance.filter(|&distance| tray.admits(number, distance))
     }
 
     fn pick(&self, most: usize) -> Result<Vec<bool>> {
@@ -93,11 +81,20 @@ impl<T: Real> Rows<'_, T> {
         let parts = split(&mut keeps, tasks.clone().map(|atoms| slots(&atoms).len()));
         for_each(tasks.zip(parts), |(atoms, keeps)| {
             let (first, mut listed) = (slots(&atoms).start, Vec::new());
-            let mut offsets = Offsets::new();
+            let (mut tray, mut squares) = (self.tray(first), [T::default(); _]);
+            let every: [u16; STRETCH] = std::array::from_fn(|at| at as u16);
             for atom in atoms {
-                let (mut centre, row) = (self.centre(atom, &mut offsets), all.row(atom));
+                let row = all.row(atom);
                 reserve(&mut listed, row.len())?;
-                listed.extend(row.filter_map(|slot| Some((self.listed(&mut centre, slot)?, slot))));
+                for start in row.clone().step_by(STRETCH) {
+                    let mut rest = &every[..STRETCH.min(row.end - start)];
+                    while let Some(places) = tray.take(start, &mut rest, |_| ()) {
+                        let squares = tray.squares(&mut squares).iter().zip(places).enumerate();
+                        listed.extend(squares.filter_map(|(number, (&square, &at))| {
+                            Some((self.listed(&tray, number, square)?, start + usize::from(at)))
+                        }));
+                    }
+                }
                 if listed.len() > most {
                     listed.select_nth_unstable_by(most, |a, b| {
                         a.partial_cmp(b).unwrap_or(Ordering::Equal)
@@ -125,38 +122,32 @@ impl<T: Real, I: Index> Source<T, I> for Rows<'_, T> {
         {
             (*keeps, *doubt) = (level < low, (low <= level) & (level <= high));
         }
-        let (mut room, mut offsets, threshold) = ([0; _], Offsets::new(), self.threshold);
-        let doubts = Marks::new(&doubts).places(&mut room);
-        for (atom, run) in self.all.runs(slots.start, doubts) {
-            let (mut centre, run) = (self.centre(atom, &mut offsets), &doubts[run]);
+        let (mut room, mut squares, threshold) = ([0; _], [T::default(); _], self.threshold);
+        let (mut tray, mut rest) = (self.tray(slots.start), Marks::new(&doubts).places(&mut room));
+        while let Some(places) = tray.take(slots.start, &mut rest, |_| ()) {
+            let squares = tray.squares(&mut squares).iter().zip(places);
             if selects {
-                for at in run.iter().map(|&at| usize::from(at)) {
-                    keeps[at] = self.listed(&mut centre, slots.start + at).is_some();
+                for (number, (&square, &at)) in squares.enumerate() {
+                    keeps[usize::from(at)] = self.listed(&tray, number, square).is_some();
                 }
             } else {
-                centre.mark(slots.start, run, threshold, keeps);
+                squares.for_each(|(&square, &at)| keeps[usize::from(at)] = square < threshold);
             }
         }
     }
 
+    /// While a tray is gathered, the slots for it are loaded.
     #[inline(always)]
-    fn write(&self, first: usize, kept: &[u16], part: Part<T, I>) {
-        let Part { firsts, seconds, deltas, distances, shifts } = part;
-        let mut offsets = Offsets::new();
-        for (atom, run) in self.all.runs(first, kept) {
-            self.centre(atom, &mut offsets).write(
-                first,
-                &kept[run.clone()],
-                &mut seconds[run.clone()],
-                &mut deltas[run.clone()],
-                shifts.get_mut(run.clone()).unwrap_or_default(),
-            );
-            firsts[run].fill(MaybeUninit::new(I::from(atom as i32)));
-        }
-        for (distance, delta) in distances.iter_mut().zip(deltas) {
-            // SAFETY: the runs cover every slot, and so every delta has been written.
-            let delta = unsafe { delta.assume_init() };
-            distance.write(delta.dot(delta).sqrt());
+    fn write(&self, first: usize, mut kept: &[u16], mut part: Part<T, I>) {
+        let (mut tray, mut written, mut lines) = (self.tray(first), 0, [[null(); 8]; TRAY / 8]);
+        while !kept.is_empty() {
+            for (eighth, lines) in lines.iter_mut().enumerate() {
+                *lines = part.lines(written + 8 * eighth);
+            }
+            let load = |number: usize| prefetch(lines.as_flattened()[number]);
+            let taken = tray.take(first, &mut kept, load).unwrap_or_default();
+            tray.write(&mut part, written);
+            written += taken.len();
         }
     }
 }

@@ -1,13 +1,12 @@
 //! Lists that follow from another list.
 
 mod candidates;
-mod centre;
 mod marks;
-mod offsets;
 mod selection;
 mod sift;
 mod skin;
 mod store;
+mod tray;
 mod triplets;
 mod within;
 

@@ -7,7 +7,7 @@ use tch::Tensor;
 
 use super::marks::{Marks, STRETCH};
 use crate::base::{Report, Result};
-use crate::cpu::capability::vectorised;
+use crate::cpu::capability::{vectorised, widely_vectorised};
 use crate::cpu::columns::{Columns, Index, Part};
 use crate::cpu::memory::collected;
 use crate::cpu::parallel::{for_each, map, ranges, running_sums, split};
@@ -34,7 +34,7 @@ impl Sieve {
     pub fn new<T, I>(source: &impl Source<T, I>, slots: usize) -> Result<Self> {
         let marks = map((0..slots).step_by(STRETCH), |first| {
             let (mut keeps, slots) = ([false; STRETCH], first..slots.min(first + STRETCH));
-            vectorised(
+            widely_vectorised(
                 #[inline(always)]
                 || {
                     source.mark(slots.clone(), &mut keeps[..slots.len()]);
@@ -50,6 +50,7 @@ impl Sieve {
         self.starts[self.marks.len()]
     }
 
+    #[inline(always)]
     fn kept_before(&self, slot: usize) -> usize {
         if slot >= self.slots {
             return self.kept();
@@ -77,7 +78,10 @@ impl Sieve {
             // After a failure the first row takes every slot, so that reading by rows meets the NaN.
             let offset = |row: usize| match failed {
                 true => slots * row.min(1),
-                false => self.kept_before(offsets[row] as usize),
+                false => vectorised(
+                    #[inline(always)]
+                    || self.kept_before(offsets[row] as usize),
+                ),
             };
             // SAFETY: the caller's promise.
             unsafe { fill_with(rows, |row| offset(row) as i64) }?;
@@ -90,7 +94,7 @@ impl Sieve {
         for_each(0..self.marks.len(), |stretch| {
             // SAFETY: the stretches' slots do not overlap.
             let part = unsafe { columns.part(self.starts[stretch]..self.starts[stretch + 1]) };
-            vectorised(
+            widely_vectorised(
                 #[inline(always)]
                 || source.write(stretch * STRETCH, self.marks[stretch].places(&mut [0; _]), part),
             );

@@ -4,10 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use tch::Kind;
 
-use super::candidates::Atoms;
-use super::centre::Mover;
 use super::selection::PerAtom;
 use super::store::{Levels, Store};
+use super::tray::{Atoms, Mover};
 use crate::base::{Error, Limit, Report, Result};
 use crate::cpu::members::positions;
 use crate::cpu::memory::collected;

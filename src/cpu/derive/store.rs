@@ -13,8 +13,6 @@ use crate::cpu::sinks::{Destination, Image, Rows, fill_sorted, row_lengths};
 use crate::geometry::{Real, Shift};
 use crate::request::Request;
 
-const ROWS_AHEAD: usize = 4;
-
 /// Distances up to a cutoff, each in one byte. A longer one's is never lower.
 #[derive(Clone, Copy)]
 pub(super) struct Levels {
@@ -85,31 +83,13 @@ impl Store {
         self.offsets[atom] as usize..self.offsets[atom + 1] as usize
     }
 
-    /// Cuts `places`, which are counted from slot `first`, into the runs of each atom.
-    #[inline(always)]
-    pub fn runs(
-        &self,
-        first: usize,
-        places: &[u16],
-    ) -> impl Iterator<Item = (usize, Range<usize>)> {
-        let mut atom = self.offsets.partition_point(|&start| start as usize <= first) - 1;
-        let mut start = 0;
-        std::iter::from_fn(move || {
-            let slot = first + usize::from(*places.get(start)?);
-            while self.row(atom).end <= slot {
-                atom += 1;
-            }
-            self.prefetch_row(atom + ROWS_AHEAD);
-            let (rest, end) = (&places[start..], self.row(atom).end - first);
-            let run = start..start + rest.partition_point(|&at| usize::from(at) < end);
-            start = run.end;
-            Some((atom, run))
-        })
+    pub fn row_of(&self, slot: usize) -> usize {
+        self.offsets.partition_point(|&start| start as usize <= slot) - 1
     }
 
     /// Starts to load a row, if there is one. Reads that skip slots defeat the processor's guess.
     #[inline(always)]
-    fn prefetch_row(&self, atom: usize) {
+    pub fn prefetch_row(&self, atom: usize) {
         let Some(&is_shifted) = self.is_shifted.get(atom) else { return };
         for slot in self.row(atom).take(256).step_by(16) {
             prefetch(self.seconds.as_ptr().wrapping_add(slot));
