@@ -106,7 +106,7 @@ fn without_a_gpu_the_chooser_says_why() {
 }
 
 fn cpu_tests_pass_with(capability: &str) {
-    for group in ["cases::", "properties::"] {
+    for group in ["cases::", "properties::", "skin::"] {
         let mut command = this_binary();
         let report = succeed(
             command.env("ATEN_CPU_CAPABILITY", capability).args([group, "--skip", "::cuda"]),

@@ -18,6 +18,8 @@ pub fn register(suite: &mut Suite) {
     suite.dtypes(a_long_walk_in_a_breathing_cell);
     suite.dtypes(any_input_may_change_between_calls);
     suite.dtypes(atoms_that_close_in_are_never_missed);
+    suite.dtypes(pairs_cross_each_limit_between_rebuilds);
+    suite.dtypes(rows_may_have_thousands_of_candidates);
     suite.dtypes(values_may_change_in_place);
     suite.devices(a_fault_is_reported_and_leaves_no_stale_candidates);
     suite.devices(what_candidates_cannot_serve_is_searched_afresh);
@@ -177,6 +179,42 @@ fn atoms_that_close_in_are_never_missed(variant: Variant) {
             scene.positions[1][0] += speed;
         }
         assert_eq!(list.rebuilds(), Ok(2));
+    }
+}
+
+fn pairs_cross_each_limit_between_rebuilds(variant: Variant) {
+    let atoms = scaled(300, 60);
+    let types = Tensor::arange(atoms as i64, (Kind::Int64, variant.device)).remainder(2);
+    let (table, radii) = (Tensor::from_slice2(&[[5.0, 4.0], [3.0, 5.0]]), &types * 0.75 + 1.5);
+    for limit in ["min_cutoff", "types", "radii"] {
+        let (mut scene, mut rng) = (Scene::liquid(atoms, 11), Rng::with_seed(11));
+        let options = Options::new(5.0).full(true).sorted(true).self_pairs(true);
+        let options = options.min_cutoff(if limit == "min_cutoff" { 3.0 } else { 0.0 });
+        let mut list = NeighborList::with_skin(options.clone(), 1.0).unwrap();
+        for _ in 0..4 {
+            let tensors = scene.tensors(variant);
+            let system = match limit {
+                "types" => tensors.system().types(&types).type_cutoffs(&table),
+                "radii" => tensors.system().radii(&radii),
+                _ => tensors.system(),
+            };
+            assert_as_fresh(&mut list, &system, &options);
+            jiggle(&mut scene, &mut rng, 0.08);
+        }
+        assert_eq!(list.rebuilds(), Ok(1), "{limit}");
+    }
+}
+
+fn rows_may_have_thousands_of_candidates(variant: Variant) {
+    let rows = Options::new(scaled(9, 3) as f64).full(true).sorted(true).shifts(true);
+    for options in [rows.clone(), rows.max_neighbors(50)] {
+        let (mut scene, mut rng) = (Scene::on_x(&[0.0, 0.4], 1.0).cube(1.1), Rng::with_seed(12));
+        let mut list = NeighborList::with_skin(options.clone(), 0.5).unwrap();
+        for _ in 0..3 {
+            jiggle(&mut scene, &mut rng, 0.04);
+            assert_as_fresh(&mut list, &scene.tensors(variant).system(), &options);
+        }
+        assert_eq!(list.rebuilds(), Ok(1));
     }
 }
 

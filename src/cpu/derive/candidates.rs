@@ -70,8 +70,8 @@ impl<T: Real> Rows<'_, T> {
     /// The distance of a tray's candidate that is listed, but for `max_neighbors`.
     #[inline(always)]
     fn listed(&self, tray: &Tray, number: usize, square: T) -> Option<T> {
-        let distance = (square < self.threshold).then(|| square.sqrt());
-        distance.filter(|&distance| tray.admits(number, distance))
+        let distance = square.sqrt();
+        ((square < self.threshold) & tray.admits(number, distance)).then_some(distance)
     }
 
     fn pick(&self, most: usize) -> Result<Vec<bool>> {
@@ -115,12 +115,13 @@ impl<T: Real, I: Index> Source<T, I> for Rows<'_, T> {
         if let Some(nearest) = &self.nearest {
             return keeps.copy_from_slice(&nearest[slots]);
         }
-        let ([low, high], selects) = (self.now.doubtful, self.selection.selects());
-        let (low, mut doubts) = (if selects { 0 } else { low }, [false; STRETCH]);
+        let (Range { start, end }, highest) = (self.now.sure.clone(), self.now.highest);
+        let (selects, mut doubts) = (self.selection.selects(), [false; STRETCH]);
         for ((keeps, doubt), &level) in
             keeps.iter_mut().zip(&mut doubts).zip(&self.all.levels[slots.clone()])
         {
-            (*keeps, *doubt) = (level < low, (low <= level) & (level <= high));
+            *keeps = (start <= level) & (level < end);
+            *doubt = !*keeps & (level <= highest);
         }
         let (mut room, mut squares, threshold) = ([0; _], [T::default(); _], self.threshold);
         let (mut tray, mut rest) = (self.tray(slots.start), Marks::new(&doubts).places(&mut room));

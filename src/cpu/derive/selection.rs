@@ -1,5 +1,7 @@
 //! The options that depend on distances, which each call applies to a skin's candidates.
 
+use std::ops::Range;
+
 use tch::Tensor;
 
 use crate::geometry::Real;
@@ -75,12 +77,19 @@ impl<'a> PerAtom<'a> {
         self.min_cutoff > 0.0 || !self.types.is_empty() || !self.radii.is_empty()
     }
 
-    /// For two active atoms, once the tensors are known to be sound.
+    /// The distances at which it refuses no pair.
+    pub fn spared(&self) -> Range<f64> {
+        let least = |values: &[f64]| values.iter().copied().fold(f64::INFINITY, f64::min);
+        self.min_cutoff..least(self.type_cutoffs).min(2.0 * least(self.radii))
+    }
+
+    /// For two active atoms, once the tensors are known to be sound. Has no branch that is hard to
+    /// predict.
     #[inline(always)]
     pub fn admits<T: Real>(&self, i: usize, j: usize, distance: T) -> bool {
         let entry = || self.types[i] as usize * self.type_count + self.types[j] as usize;
-        distance >= T::of(self.min_cutoff)
-            && (self.types.is_empty() || distance < T::of(self.type_cutoffs[entry()]))
-            && (self.radii.is_empty() || distance < T::of(self.radii[i] + self.radii[j]))
+        (distance >= T::of(self.min_cutoff))
+            & (self.types.is_empty() || distance < T::of(self.type_cutoffs[entry()]))
+            & (self.radii.is_empty() || distance < T::of(self.radii[i] + self.radii[j]))
     }
 }

@@ -130,15 +130,22 @@ impl Build {
             (positions::<T>(request), &self.positions, PerAtom::of(request));
         // An exclusion's shift means another image once an atom has been wrapped.
         let may_wrap = request.inputs.exclusion_shifts.is_none();
-        let (lowest, highest) = (AtomicU8::new(u8::MAX), AtomicU8::new(0));
-        let levels = Levels::up_to(reach);
+        let (levels, spared) = (Levels::up_to(reach), atoms.spared());
+        let [sure_start, sure_end, highest] = [0, u8::MAX, 0].map(AtomicU8::new);
         let follow = |atom: usize| {
             let (strain, position) = (&strains[atoms.system(atom)], now[atom].map(T::into));
             let (wrap, strayed) = strain.follow(earlier[atom], position)?;
-            let [low, high] = strain.doubtful(cutoff, strayed).map(|bound| levels.of(bound));
-            // Looking first spares the two a write from every thread.
-            if low < lowest.load(Relaxed) || high > highest.load(Relaxed) {
-                lowest.fetch_min(low, Relaxed);
+            let doubtful = |limit| strain.doubtful(limit, strayed).map(|bound| levels.of(bound));
+            let start =
+                if spared.start > 0.0 { doubtful(spared.start)[1].saturating_add(1) } else { 0 };
+            let (end, high) = (doubtful(spared.end.min(cutoff))[0], doubtful(cutoff)[1]);
+            // Looking first spares the three a write from every thread.
+            if start > sure_start.load(Relaxed)
+                || end < sure_end.load(Relaxed)
+                || high > highest.load(Relaxed)
+            {
+                sure_start.fetch_max(start, Relaxed);
+                sure_end.fetch_min(end, Relaxed);
                 highest.fetch_max(high, Relaxed);
             }
             let wrap = Shift::pack(wrap);
@@ -153,7 +160,8 @@ impl Build {
                 Mover::default()
             })
         })?;
-        let doubtful = [lowest.into_inner(), highest.into_inner()];
-        Ok((!has_strayed.into_inner()).then_some(Atoms { movers, lattices, doubtful }))
+        let (sure, highest) =
+            (sure_start.into_inner()..sure_end.into_inner(), highest.into_inner());
+        Ok((!has_strayed.into_inner()).then_some(Atoms { movers, lattices, sure, highest }))
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! A short loop gathers them onto a tray, from which whole vectors are then measured.
 
+use std::ops::Range;
+
 use super::selection::PerAtom;
 use super::store::Store;
 use crate::cpu::columns::{Index, Part};
@@ -30,8 +32,10 @@ impl Mover {
 pub(super) struct Atoms<'a> {
     pub movers: Vec<Mover>,
     pub lattices: &'a [PeriodicRows],
-    /// A candidate below the first level is within the cutoff, and one above the second is not.
-    pub doubtful: [u8; 2],
+    /// A candidate at one of these levels is listed.
+    pub sure: Range<u8>,
+    /// One above this level is not.
+    pub highest: u8,
 }
 
 /// Some candidates that have one cell, in the order of their slots.
@@ -124,7 +128,7 @@ impl<'a> Tray<'a> {
     #[inline(always)]
     pub fn admits<T: Real>(&self, number: usize, distance: T) -> bool {
         let [i, j] = self.ends[number].map(|atom| atom as usize);
-        (i == j && self.shifts[number] == Shift::ZERO) || self.per_atom.admits(i, j, distance)
+        (i == j) & (self.shifts[number] == Shift::ZERO) | self.per_atom.admits(i, j, distance)
     }
 
     /// Fills the slots of `part` from `first` on.
