@@ -43,6 +43,25 @@ __device__ inline T from_lane(T value, int lane) {
     return __shfl_sync(kAllLanes, value, lane);
 }
 
+// The place of the set bit that has `rank` others below it.
+__device__ inline unsigned ranked_bit(unsigned bits, unsigned rank) {
+    unsigned place = 0;
+#pragma unroll
+    for (int step = kWarp / 2; step > 0; step /= 2)
+        place += __popc(bits & lowest_bits(place + step)) <= rank ? step : 0;
+    return place;
+}
+
+// The lane that has item `number`, where they are numbered lane by lane and this one's start at
+// `first`.
+__device__ inline unsigned owner_of(unsigned number, unsigned first) {
+    unsigned owner = 0;
+#pragma unroll
+    for (int step = kWarp / 2; step > 0; step /= 2)
+        owner += from_lane(first, owner + step) <= number ? step : 0;
+    return owner;
+}
+
 template <typename T>
 __device__ inline T inclusive_sum(T value) {
 #pragma unroll

@@ -1,6 +1,7 @@
 // A cheap float32 test that settles nearly every candidate, and knows when it has not.
 #pragma once
 
+#include "cuda/core/tuning.cuh"
 #include "cuda/core/warp.cuh"
 #include "cuda/geometry/pair.cuh"
 
@@ -61,6 +62,26 @@ __device__ inline unsigned keep_bits(unsigned mask, Test test) {
             mask ^= rest & -rest;
     }
     return mask;
+}
+
+// The same for a whole warp, whose bits are dealt out evenly first: some lane has several times its
+// share. All lanes call `test(lane, bit)` together.
+template <typename Test>
+__device__ inline unsigned keep_bits_together(unsigned mask, Test test) {
+    __shared__ unsigned kept[kBlockThreads];
+    const unsigned end = inclusive_sum(unsigned(__popc(mask))), first = end - __popc(mask);
+    const unsigned total = from_lane(end, kWarp - 1);
+    kept[threadIdx.x] = mask;
+    __syncwarp();
+#pragma unroll 1
+    for (unsigned at = lane_id(); at - lane_id() < total; at += kWarp) {
+        const unsigned number = min(at, total - 1), lane = owner_of(number, first);
+        const unsigned bit = ranked_bit(from_lane(mask, lane), number - from_lane(first, lane));
+        if (!test(lane, bit))
+            atomicAnd(kept + (threadIdx.x - lane_id() + lane), ~(1u << bit));
+    }
+    __syncwarp();
+    return kept[threadIdx.x];
 }
 
 // The `allowed` centres that are near a candidate, a bit for each. They are among `members`, which

@@ -113,10 +113,7 @@ struct LaneShare {
 __device__ void close_gaps(unsigned* hits, LaneShare share) {
 #pragma unroll 1
     for (unsigned at = lane_id(); at - lane_id() < share.total; at += kWarp) {
-        unsigned owner = 0;
-#pragma unroll
-        for (int step = kWarp / 2; step > 0; step /= 2)
-            owner += from_lane(share.own.first, owner + step) <= at ? step : 0;
+        const unsigned owner = owner_of(at, share.own.first);
         const unsigned source = owner * kLaneHits + at - from_lane(share.own.first, owner);
         const unsigned hit = hits[min(source, kDirectQueue - 1)];
         __syncwarp();

@@ -59,7 +59,8 @@ struct alignas(16) ShellPlan {
     }
 };
 
-template <typename T>
+// `kSelects` if a selection must look at each pair. Its code would cost the plain walk registers.
+template <typename T, bool kSelects>
 struct HalfShell {
     const Input& input;
     const Workspace<T>& work;
@@ -168,11 +169,12 @@ private:
                 return dot(delta, delta) < T(input.threshold);
             });
         chunk.hits &= near;
-        if (rarely(input.per_pair)) {
+        if (kSelects) {
             examined += __popc(chunk.hits);
-            chunk.hits = keep_bits(chunk.hits, [&](int k) {
+            chunk.hits = keep_bits_together(chunk.hits, [&](unsigned lane, unsigned k) {
                 const auto [from, to, shift] =
-                    marked_pair(work, place, chunk.first + k, chunk.image);
+                    marked_pair(work, from_lane(place, lane), from_lane(chunk.first, lane) + k,
+                                from_lane(chunk.image, lane));
                 return is_selected(input, work.exclusions, from, to, shift, grid.cell);
             });
         }

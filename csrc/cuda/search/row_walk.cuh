@@ -75,10 +75,7 @@ __device__ inline void walk_row(const Input& input, const Workspace<T>& work, un
             const unsigned tag = table.tag(strip.bin);
 #pragma unroll 1
             for (unsigned at = lane_id(); at - lane_id() < total; at += kWarp) {
-                int piece = 0;
-#pragma unroll
-                for (int step = kWarp / 2; step > 0; step /= 2)
-                    piece += from_lane(end, piece + step - 1) <= at ? step : 0;
+                const unsigned piece = owner_of(at, end - range.count);
                 test(at < total, from_lane(offset, piece) + at, from_lane(image, piece),
                      from_lane(tag, piece));
             }

@@ -59,7 +59,7 @@ struct HeldChunks {
     }
 };
 
-template <typename T, int kWarps>
+template <typename T, int kWarps, bool kSelects>
 __global__ void __launch_bounds__(kBlockThreads, kWarps / kBlockWarps)
     walk_unordered(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work,
                    const TileParts parts) {
@@ -85,8 +85,8 @@ __global__ void __launch_bounds__(kBlockThreads, kWarps / kBlockWarps)
     Meter meter = {input, *work.counters, search.pass != Pass::Fill};
     meter.stopped = __any_sync(kAllLanes, tally.gravest.latest() != kNoFault);
     const bool is_centre = own == place && !meter.stopped && is_active_mark(input, work, place);
-    HalfShell<T> shell = {input, work,     grid, pinned(plan), parts.share(task % parts.count()),
-                          place, is_centre};
+    HalfShell<T, kSelects> shell = {
+        input, work, grid, pinned(plan), parts.share(task % parts.count()), place, is_centre};
     HeldChunks held;
     ShellCursor resumption = shell.start();
     int64_t next = -1;
@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(kBlockThreads, kWarps / kBlockWarps)
                 meter.own += __popc(chunk.hits);
                 if (chunks < kHeldChunks) {
                     held.put(chunks, chunk), chunks += __any_sync(kAllLanes, chunk.hits != 0);
-                    if (!input.per_pair)
+                    if (!kSelects)
                         return true;
                 } else if (chunks == kHeldChunks) {
                     resumption = at, ++chunks;
@@ -154,11 +154,13 @@ void Sequence<T>::unordered() {
     if (search.pass != Pass::Fill)
         together<bin_system<T>>(over(input.atoms));
     // Fewer warps at once are faster, unless a small system then needs two waves, or each warp has
-    // a whole shell.
+    // a whole shell, or waits for a selection's tables.
     constexpr int kMore = sizeof(T) == 8 ? kWarpsAt128 : kWarpsAt64;
     constexpr int kFewer = sizeof(T) == 8 ? kWarpsAt128 : kWarpsAt80;
     const bool crowds = input.atoms < kMediumAtoms || parts.count() == 1;
-    launch(crowds ? walk_unordered<T, kMore> : walk_unordered<T, kFewer>,
+    launch(input.per_pair ? walk_unordered<T, kMore, true>
+           : crowds       ? walk_unordered<T, kMore, false>
+                          : walk_unordered<T, kFewer, false>,
            blocks_for(blocks_for(input.atoms, kWarp) * parts.count(), kBlockWarps), kBlockThreads,
            search, work, parts);
     if (search.pass != Pass::Fill || own_pairs(input) != 0)
