@@ -119,11 +119,20 @@ struct Candidates {
                     T(given.type_cutoffs[given.types[i] * job.input.type_count + given.types[j]]));
     }
 
+    // A stretch's entries. Both passes read them, and each gather would first wait for its own.
+    struct Staged {
+        unsigned entries[kMostSiftRounds * kWarp];
+        int first_rows[kMostSiftRounds];
+    };
+
     struct Stretch {
         const Candidates& all;
+        const Staged& staged;
         unsigned first;
 
-        __device__ Entry peek(int at) const { return all.entry(first + at); }
+        __device__ Entry peek(unsigned at) const {
+            return {staged.entries[at], staged.first_rows[at / kWarp]};
+        }
 
         __device__ bool keeps(int at, Entry entry) const {
             if (kSelects && all.keys())
@@ -141,8 +150,23 @@ struct Candidates {
     };
 
     __device__ Stretch stretch(int64_t first, int length) const {
-        prefetch_run(entries + first, length * sizeof(unsigned));
-        return {*this, unsigned(first)};
+        __shared__ Staged of_warps[kBlockWarps];
+        Staged& staged = of_warps[warp_in_block()];
+        // All loads are under way before the first is used.
+        unsigned bits[kMostSiftRounds];
+#pragma unroll
+        for (int round = 0, at = lane_id(); round < kMostSiftRounds; ++round, at += kWarp)
+            bits[round] = at < length ? __ldcs(entries + first + at) : 0;
+        if (lane_id() * kWarp < length)
+            staged.first_rows[lane_id()] = memory.first_rows[first / kWarp + lane_id()];
+#pragma unroll
+        for (int round = 0, at = lane_id(); round < kMostSiftRounds; ++round, at += kWarp) {
+            staged.entries[at] = bits[round];
+            if (bits[round] & Entry::kShifted)
+                prefetch(job.candidates.shifts + 3 * (first + at));
+        }
+        __syncwarp();
+        return {*this, staged, unsigned(first)};
     }
 };
 

@@ -5,6 +5,7 @@
 // first load for a slot, `keeps(at, peeked)` decides, and `pair(at)` gives a kept slot's values.
 #pragma once
 
+#include "cuda/core/store_out.cuh"
 #include "cuda/core/turntable.cuh"
 #include "cuda/derive/errand.cuh"
 
@@ -50,10 +51,8 @@ struct Sieve {
     }
 };
 
-// The warp starts to load up to 4 KiB.
-__device__ inline void prefetch_run(const void* first, int bytes) {
-    if (const int at = 128 * lane_id(); at < bytes)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(first) + at));
+__device__ inline void prefetch(const void* address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 // Stores a row for each lane. Lane 0's belongs in slot `base`, and is number `at` of a run of
@@ -66,14 +65,14 @@ __device__ inline void store_turned(U* rows, unsigned base, int at, int count, V
 #pragma unroll
     for (int k = 0; k < 3; ++k) {
         if (unsigned(3 * at + lane_id() + k * kWarp) < unsigned(3 * count))
-            __stcs(target + k * kWarp, turned[k]);
+            store_out(target + k * kWarp, turned[k]);
     }
 }
 
 template <typename Index>
 __device__ inline void store_indices(const PairColumns& columns, unsigned slot, int i, int j) {
-    __stcs(static_cast<Index*>(columns.pairs) + slot, Index{i});
-    __stcs(static_cast<Index*>(columns.pairs) + columns.slots + slot, Index{j});
+    store_out(static_cast<Index*>(columns.pairs) + slot, Index{i});
+    store_out(static_cast<Index*>(columns.pairs) + columns.slots + slot, Index{j});
 }
 
 // A warp writes `pair_at(0..count)` from slot `first` on, each round starting on a whole sector.
@@ -92,7 +91,7 @@ __device__ inline void store_pairs(const Sifted& sifted, int64_t first, int coun
         if (unsigned(own) < unsigned(count)) {
             sifted.index64 ? store_indices<long long>(columns, slot, pair.i, pair.j)
                            : store_indices<int>(columns, slot, pair.i, pair.j);
-            __stcs(static_cast<T*>(columns.distances) + slot, pair.distance);
+            store_out(static_cast<T*>(columns.distances) + slot, pair.distance);
             if (sifted.origins)
                 sifted.origins[slot] = origin_at(own);
         }
