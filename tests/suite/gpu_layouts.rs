@@ -9,6 +9,7 @@ use crate::scene::Scene;
 
 pub fn register(suite: &mut Suite) {
     suite.gpu(every_share_of_a_shell_finds_what_the_cpu_does);
+    suite.dtypes(a_batch_with_a_large_system_finds_what_the_cpu_does);
     suite.dtypes(inactive_atoms_far_from_the_origin_have_no_pairs);
     suite.gpu(large_many_atoms_in_a_tiny_cell_stop_at_the_pair_limit);
 }
@@ -38,7 +39,7 @@ fn clumped(atoms: usize) -> Scene {
     Scene { cutoff: scaled(4, 2) as f64, ..scene }
 }
 
-/// The size decides how many warps share the shells of 32 atoms, from twenty down to one.
+/// The size decides how many warps share the shell of a tile, from eight down to one.
 fn every_share_of_a_shell_finds_what_the_cpu_does() {
     let sizes = [3000, 6000, 20_000, 50_000, 400_000];
     for (atoms, periodic) in sizes.into_iter().flat_map(|atoms| [(atoms, true), (atoms, false)]) {
@@ -64,6 +65,50 @@ fn every_share_of_a_shell_finds_what_the_cpu_does() {
             let capacity = required / 2;
             let short = gpu.search(&exact.capacity(capacity)).unwrap();
             assert_eq!(short.count().unwrap_err(), Error::TooManyPairs { required, capacity });
+            assert_poisoned(short);
+        }
+    }
+}
+
+/// No pair may be written after the poison.
+fn assert_poisoned(failed: NeighborPairs) {
+    let (outputs, _) = failed.defer_all();
+    for floats in [&outputs.deltas, &outputs.distances] {
+        assert_eq!(floats.isnan().all().int64_value(&[]), 1);
+    }
+}
+
+/// One large system takes all the others into bins, where several share a tile. A tiny cell makes
+/// more warps share each tile.
+fn a_batch_with_a_large_system_finds_what_the_cpu_does(variant: Variant) {
+    let mut rng = Rng::with_seed(6);
+    for (systems, has_tiny_cell) in [(6, true), (scaled(700, 20), false), (scaled(700, 20), true)] {
+        let (mut scene, mut batch) = (Scene::new(&[], 4.0), Vec::new());
+        for system in 0..systems {
+            let atoms = if system == 2 { 1300 } else { rng.usize(1..20) };
+            let mut own = Scene::liquid(atoms, system as u64);
+            if system == 4 && has_tiny_cell {
+                own = Scene::new(&[[0.1, 0.2, 0.3], [-3.0, 0.5, 7.0]], 4.0).cube(0.45);
+            }
+            own.positions[0][system % 3] -= 2.0 * own.cells[0][0][0];
+            scene.positions.extend(own.positions);
+            scene.cells.extend(own.cells);
+            batch.resize(scene.positions.len(), system as i64);
+        }
+        let scene = scene.batch(&batch);
+        let on_cpu = Variant { device: Device::Cpu, ..variant };
+        for (full, min_cutoff) in [(false, 0.0), (true, 0.0), (true, 1.5)] {
+            let chosen = |options: Options| options.full(full).min_cutoff(min_cutoff);
+            let expected = scene.search(on_cpu, chosen).unwrap().sorted();
+            let padded = |options| chosen(options).capacity(expected.len() + 9);
+            for found in [scene.search(variant, chosen), scene.search(variant, padded)] {
+                let found = found.unwrap();
+                let system_of = |at: usize| scene.system_of(found.slots[at].pair.0);
+                assert!((0..found.count).map(system_of).is_sorted(), "{systems} systems");
+                assert!(found.sorted() == expected, "{systems} systems, full: {full}");
+            }
+            let short = chosen(variant.options(scene.cutoff)).capacity(expected.len() - 1);
+            assert_poisoned(scene.tensors(variant).search(&short).unwrap());
         }
     }
 }

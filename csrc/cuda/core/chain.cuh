@@ -1,6 +1,7 @@
-// Sums the counts of a launch's blocks within it. Each takes a tile, posts its count, and then
-// looks back to the nearest tile that knows its sum. Tiles are handed out by ticket, so that every
-// earlier one is already running.
+// Sums the counts of a launch's tiles within it. Each tile posts its count, and whoever completes a
+// group of 32 posts adds that to the level above. So the sum before a tile is one word a lane and
+// level, and never waits for another tile to have learnt its own. Tiles are handed out by ticket,
+// so that every earlier one is already running.
 #pragma once
 
 #include "cuda/core/tally.cuh"
@@ -8,16 +9,23 @@
 namespace tchn {
 
 struct Chain {
-    static constexpr Count kPosted = 1ull << 62, kSummed = 1ull << 63;
-    // The ticket, and then a word for each tile. They start zeroed, unless there is just one tile.
+    static constexpr int kLevels = 5, kFanBits = 5;
+    static constexpr unsigned kMostTiles = (1 << kLevels * kFanBits) - 1;
+    // A word has a sum, which wraps, above the number of posts in it.
+    static constexpr Count kOne = 2 * kWarp, kSums = ~Count{0} / kOne + 1;
+    // The ticket, and then each level. They start zeroed, unless there is just one tile.
     Count* words;
     unsigned tiles;
 
-    int64_t bytes() const { return (int64_t{tiles} + 1) * sizeof(Count); }
+    __host__ __device__ static unsigned words_for(unsigned tiles) {
+        return 1 + tiles + tiles / (kWarp - 1) + kLevels;
+    }
+
+    int64_t bytes() const { return words_for(tiles) * sizeof(Count); }
 
     // The whole grid takes part.
     __device__ void clear() const {
-        for (unsigned word = grid_thread(); word <= tiles; word += grid_threads())
+        for (unsigned word = grid_thread(); word < words_for(tiles); word += grid_threads())
             words[word] = 0;
     }
 
@@ -29,59 +37,68 @@ struct Chain {
         return tile;
     }
 
-    // The sum over all earlier warps, of this tile and of those before it. Once for each block.
+    // Once for each tile. The warp takes part, and agrees on the count.
+    __device__ void post(unsigned tile, Count count) const {
+        Count *level = words + 1, word = count * kOne + kWarp;
+        if (lane_id() == 0)
+            *static_cast<volatile Count*>(level + tile) = word;
+#pragma unroll 1
+        for (unsigned size = tiles; size >= kWarp && word % kOne == kWarp; size /= kWarp) {
+            level += size + 1, tile /= kWarp, word -= kWarp - 1;
+            word += add_for_warp(level + tile, word);
+        }
+    }
+
+    // Waits for the posts before `tile`, and sums them. The warp takes part.
+    __device__ Count before(unsigned tile) const {
+        constexpr int kWaitNanoseconds = 100;
+        const volatile Count* posts[kLevels];
+        Count seen[kLevels];
+#pragma unroll
+        for (unsigned level = 0, start = 1 + lane_id(); level < kLevels; ++level) {
+            const unsigned own = tile >> kFanBits * level;
+            posts[level] = words + (start + own / kWarp * kWarp);
+            seen[level] = lane_id() < own % kWarp ? 0 : kWarp;
+            start += (tiles >> kFanBits * level) + 1;
+        }
+#pragma unroll 1
+        for (;; __nanosleep(kWaitNanoseconds)) {
+            Count sum = 0;
+            unsigned whole = kWarp;
+#pragma unroll
+            for (int level = 0; level < kLevels; ++level) {
+                if ((seen[level] & kWarp) == 0)
+                    seen[level] = *posts[level];
+            }
+#pragma unroll
+            for (const Count word : seen)
+                whole &= word, sum += word - kWarp;
+            if (__all_sync(kAllLanes, whole != 0))
+                return warp_sum(sum) / kOne;
+        }
+    }
+
+    // Where a tile is a block: the sum over all earlier warps. Once for each block.
     __device__ Count before_warp(unsigned tile, Count of_warp) const {
-        __shared__ Count sums[kBlockWarps];
-        const unsigned warp = threadIdx.x / kWarp;
+        __shared__ Count sums[kBlockWarps], of_earlier_tiles;
+        const unsigned warp = warp_in_block();
         if (lane_id() == 0)
             sums[warp] = of_warp;
         __syncthreads();
+        // Both wait for memory, so each has a warp.
         if (warp == 0) {
             const Count own = lane_id() < kBlockWarps ? sums[lane_id()] : 0;
-            const Count through = inclusive_sum(own), total = from_lane(through, kWarp - 1);
-            const Count before = look_back(tile, total);
+            const Count through = inclusive_sum(own);
             if (lane_id() < kBlockWarps)
-                sums[lane_id()] = before + through - own;
+                sums[lane_id()] = through - own;
+            post(tile, from_lane(through, kWarp - 1));
+        } else if (warp == 1) {
+            const Count earlier = before(tile);
+            if (lane_id() == 0)
+                of_earlier_tiles = earlier;
         }
         __syncthreads();
-        return sums[warp];
-    }
-
-    // For a later kernel.
-    __device__ Count through(unsigned tile) const { return words[1 + tile] % kPosted; }
-
-private:
-    // Posts the tile's own count, and returns the sum of those before. The warp takes part.
-    __device__ Count look_back(unsigned tile, Count own) const {
-        volatile Count* posts = words + 1;
-        if (lane_id() == 0)
-            posts[tile] = kPosted | own % kPosted;
-        // One round at a time would fall behind the tiles.
-        constexpr int kRounds = 4, kWaitNanoseconds = 150;
-        Count sum = 0;
-#pragma unroll 1
-        for (int at = tile - 1 - lane_id();;) {
-            Count seen[kRounds];
-#pragma unroll
-            for (int k = 0; k < kRounds; ++k)
-                seen[k] = at - k * kWarp >= 0 ? Count{posts[at - k * kWarp]} : Count{kSummed};
-#pragma unroll
-            for (const Count word : seen) {
-                const unsigned summed = __ballot_sync(kAllLanes, word >= kSummed);
-                const unsigned needed = summed ^ (summed - 1);
-                if (__ballot_sync(kAllLanes, word == 0) & needed) {
-                    __nanosleep(kWaitNanoseconds);
-                    break;
-                }
-                sum += needed >> lane_id() & 1 ? word % kPosted : 0, at -= kWarp;
-                if (summed != 0) {
-                    sum = warp_sum(sum);
-                    if (lane_id() == 0)
-                        posts[tile] = kSummed | (sum + own) % kPosted;
-                    return sum;
-                }
-            }
-        }
+        return of_earlier_tiles + sums[warp];
     }
 };
 

@@ -49,12 +49,13 @@ constexpr unsigned kDirectCandidates = 8192;
 // share a row until each is likely to have the second number, or up to the third in all.
 constexpr int kLaneHits = 25, kUsualLaneHits = 12, kDirectLanes = 1 << 17;
 
-// In an unordered list of one system, fewer warps share the shells of 32 atoms from each of these
-// sizes on. They share a tile's strips further until about so many warps have work.
-constexpr int kMediumAtoms = 40'000, kLargeAtoms = 400'000, kBusyShellWarps = 1200;
-// A lane holds the hits of so many chunks between counting and writing. A warp queues so many
-// pairs.
-constexpr int kHeldChunks = 52, kQueuedPairs = 512;
+// A half shell has so many centres, and a block so many warps to walk them.
+constexpr int kShellCentres = 16, kShellWarps = 4;
+// Up to so many warps share a shell, until about the second number have work. More do if some shell
+// has more bins than the third.
+constexpr unsigned kMostShellParts = 8, kBusyShellWarps = 2640, kManyImages = 1000;
+// A warp holds the hits of so many chunks between counting and writing, and queues so many pairs.
+constexpr unsigned kHeldChunks = 6, kQueuedPairs = 512;
 
 // An unordered list of one system up to this size takes one launch.
 constexpr int kAllPairsAtoms = 1200, kAllPairsThreads = 512;
@@ -64,6 +65,8 @@ constexpr int kPairsPerBlock = 5632, kSlotsPerBlock = 1 << 15, kKeptPairs = 256;
 
 // Tiles are made smaller until they would keep about this many warps busy.
 constexpr unsigned kBusyWarps = 2368;
+// A few atoms can have millions of pairs, which the host cannot foresee.
+constexpr int kLeastRowBlocks = 128;
 // The most bins from a group's first centre to its last.
 constexpr int kTileSpan = 32;
 // With more candidates, a group's rows are deferred. Deferred rows are cut into so many parts in

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "cuda/core/vector.cuh"
+
 namespace tchn {
 
 constexpr int kWarp = 32;
@@ -43,23 +45,18 @@ __device__ inline T from_lane(T value, int lane) {
     return __shfl_sync(kAllLanes, value, lane);
 }
 
-// The place of the set bit that has `rank` others below it.
-__device__ inline unsigned ranked_bit(unsigned bits, unsigned rank) {
-    unsigned place = 0;
-#pragma unroll
-    for (int step = kWarp / 2; step > 0; step /= 2)
-        place += __popc(bits & lowest_bits(place + step)) <= rank ? step : 0;
-    return place;
+template <typename T>
+__device__ inline Vec<T> from_lane(Vec<T> row, int lane) {
+    return {from_lane(row.x, lane), from_lane(row.y, lane), from_lane(row.z, lane)};
 }
 
-// The lane that has item `number`, where they are numbered lane by lane and this one's start at
-// `first`.
-__device__ inline unsigned owner_of(unsigned number, unsigned first) {
-    unsigned owner = 0;
-#pragma unroll
-    for (int step = kWarp / 2; step > 0; step /= 2)
-        owner += from_lane(first, owner + step) <= number ? step : 0;
-    return owner;
+// Adds once for the warp, and returns what was there. The compiler must not see that the lanes
+// agree on the address, or it would add code to gather their values.
+template <typename U>
+__device__ inline U add_for_warp(U* total, U value) {
+    unsigned lane;
+    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+    return from_lane(lane_id() == 0 ? atomicAdd(total + lane, value) : 0, 0);
 }
 
 template <typename T>
@@ -101,6 +98,14 @@ __device__ inline unsigned warp_sum(unsigned value) {
 #else
     return warp_sum<unsigned>(value);
 #endif
+}
+
+// In three parts, whose sums cannot overflow.
+__device__ inline unsigned long long warp_sum(unsigned long long value) {
+    const auto part = [&](int bit) {
+        return uint64_t{warp_sum(unsigned(value >> bit) % (1 << 22))} << bit;
+    };
+    return part(0) + part(22) + part(44);
 }
 
 __device__ inline unsigned warp_max(unsigned value) {

@@ -14,8 +14,8 @@ namespace tchn {
 // A warp's stretch has so many rounds of 32 slots: fewer in a short list, to fill the GPU.
 constexpr int kLeastSiftRounds = 2, kMostSiftRounds = 16, kSiftBlocksPerSm = 4;
 
-// Sifting waits on gathers, so it needs many warps on each multiprocessor. Turing holds four
-// blocks.
+// Sifting waits on gathers, so it needs many warps on each multiprocessor. Turing has threads for
+// only four blocks.
 template <typename T>
 #if __CUDA_ARCH__ == 750
 constexpr int kSiftingBlocks = 4;
@@ -150,8 +150,8 @@ __device__ inline void finish_sifting(const Source& source, const Sifted& sifted
                                       const Sieve& sieve, const Errand& errand) {
     const PairColumns& columns = sifted.columns;
     const int64_t count = sound_slots(source.report(), source.slots());
-    const int64_t found =
-        count == 0 ? 0 : sieve.chain.through(unsigned(count - 1) / (kBlockWarps * sieve.stretch));
+    const int64_t found = sieve.chain.before(
+        count == 0 ? 0 : unsigned(count - 1) / (kBlockWarps * sieve.stretch) + 1);
     const bool failed =
         finish_errand(errand, source.report(), found, columns.slots, FaultKind::TooManyPairs).fault;
 

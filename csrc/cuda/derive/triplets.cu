@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(kBlockThreads) count_triplets(Triplets job, Ro
 #pragma unroll
     for (int k = 0; k < kRowsPerThread; ++k) {
         if (first + k <= job.atoms)
-            rows.starts[first + k] = (before + through - own + earlier[k]) % Chain::kPosted;
+            rows.starts[first + k] = (before + through - own + earlier[k]) % Chain::kSums;
     }
 }
 

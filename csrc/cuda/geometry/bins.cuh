@@ -104,10 +104,19 @@ struct Table {
         return is_hashed ? (bin.x >> chunk_bits & 3) | (bin.y & 3) << 2 | (bin.z & 3) << 4 : 0;
     }
 
+    // The bins along x that follow each other in the table: how many come before `bin`, and how
+    // many there are.
+    __device__ Range run_around(Bin bin) const {
+        if (!is_hashed)
+            return {unsigned(bin.x), unsigned(bins.x)};
+        const int chunk = 1 << chunk_bits, before = bin.x & (chunk - 1);
+        return {unsigned(before),
+                unsigned(bins.x != 0 ? min(chunk, bins.x - bin.x + before) : chunk)};
+    }
+
     // Whether two bins can be the homes of one group, if they are close enough along x.
     __device__ bool share_line(Bin one, Bin two) const {
-        return one.y == two.y && one.z == two.z &&
-               (!is_hashed || (one.x ^ two.x) >> chunk_bits == 0);
+        return one.y == two.y & one.z == two.z & (!is_hashed | (one.x ^ two.x) >> chunk_bits == 0);
     }
 };
 
@@ -141,19 +150,6 @@ struct Strip {
             bins = min(bins, chunk - (bin.x & (chunk - 1)));
         }
         left -= bins;
-    }
-
-    // The same piece of another strip, from that through the home bin.
-    __device__ Strip aside(const Table& table, int y, int z) const {
-        Strip other = *this;
-        other.bin.y = unsigned(bin.y) + y, other.bin.z = unsigned(bin.z) + z;
-        other.laps.y = other.laps.z = 0;
-        if (unsigned(other.bin.y) > table.bins.y - 1u ||
-            unsigned(other.bin.z) > table.bins.z - 1u) {
-            other.bin.y -= (other.laps.y = lap(other.bin.y, table.bins.y, 0)) * table.bins.y;
-            other.bin.z -= (other.laps.z = lap(other.bin.z, table.bins.z, 0)) * table.bins.z;
-        }
-        return other;
     }
 
     __device__ Shift image(const Grid& grid) const {

@@ -43,13 +43,12 @@ struct Tolerance {
     float sure;
     unsigned doubtful;
 
-    // `error` is in cutoffs, and `square` is the cutoff's in the margin's units.
-    __device__ static Tolerance of(float error, float square = 1) {
+    // `error` is in cutoffs.
+    __device__ static Tolerance of(float error) {
         // The rounding of the filter's own sum, and of the exact test.
         error += 0x1p-20f;
-        return error < 0.02f
-                   ? Tolerance{(1 - 2 * error) * square, __float_as_uint(4.1f * error * square)}
-                   : Tolerance{-1, ~0u >> 1};
+        return error < 0.02f ? Tolerance{1 - 2 * error, __float_as_uint(4.1f * error)}
+                             : Tolerance{-1, ~0u >> 1};
     }
 };
 
@@ -62,26 +61,6 @@ __device__ inline unsigned keep_bits(unsigned mask, Test test) {
             mask ^= rest & -rest;
     }
     return mask;
-}
-
-// The same for a whole warp, whose bits are dealt out evenly first: some lane has several times its
-// share. All lanes call `test(lane, bit)` together.
-template <typename Test>
-__device__ inline unsigned keep_bits_together(unsigned mask, Test test) {
-    __shared__ unsigned kept[kBlockThreads];
-    const unsigned end = inclusive_sum(unsigned(__popc(mask))), first = end - __popc(mask);
-    const unsigned total = from_lane(end, kWarp - 1);
-    kept[threadIdx.x] = mask;
-    __syncwarp();
-#pragma unroll 1
-    for (unsigned at = lane_id(); at - lane_id() < total; at += kWarp) {
-        const unsigned number = min(at, total - 1), lane = owner_of(number, first);
-        const unsigned bit = ranked_bit(from_lane(mask, lane), number - from_lane(first, lane));
-        if (!test(lane, bit))
-            atomicAnd(kept + (threadIdx.x - lane_id() + lane), ~(1u << bit));
-    }
-    __syncwarp();
-    return kept[threadIdx.x];
 }
 
 // The `allowed` centres that are near a candidate, a bit for each. They are among `members`, which

@@ -37,6 +37,10 @@ struct Spacing {
     double wrap_error;
 };
 
+__host__ __device__ inline bool may_have_lattice(const Input& input) {
+    return input.tensors.pbc || input.host_pbc[0] || input.host_pbc[1] || input.host_pbc[2];
+}
+
 // With `max_neighbors` the cutoff says nothing of the radius that is needed.
 __host__ __device__ inline bool wants_nearest(const Input& input) {
     return input.options.max_neighbors != INT32_MAX;

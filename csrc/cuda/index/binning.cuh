@@ -99,7 +99,7 @@ __device__ inline void settle_members(const Input& input, const Workspace<T>& wo
                 at += work.members[other] < point.atom;
         }
         if (work.marks)
-            mark(work, at, point, place, active);
+            mark(work, grid, at, point, place, active);
         else
             work.sites[at] = work.site_of(point, place.packed_wrap(), active);
         work.homes[at] = place.bin, work.tags[at] = table.tag(place.bin);

@@ -7,14 +7,14 @@
 namespace tchn {
 
 template <typename T>
-__device__ inline void mark(const Workspace<T>& work, unsigned at, Point<T> point,
+__device__ inline void mark(const Workspace<T>& work, const Grid& grid, unsigned at, Point<T> point,
                             const Place& place, bool active) {
     if (!active)
         point.position = {NAN, NAN, NAN};
     Vec<float> rounded = point.position.template as<float>();
     const Shift wrap = place.packed_wrap();
     if (wrap != 0) {
-        const Row wrapped = place.wrapped(*work.grids, point.position.template as<double>());
+        const Row wrapped = place.wrapped(grid, point.position.template as<double>());
         rounded = wrapped.as<float>(), point.atom |= kWrapped, work.wraps[at] = wrap;
     }
     work.marks[at] = {rounded, point.atom};
@@ -28,13 +28,6 @@ __device__ inline Point<float> load_mark(const Point<float>* mark) {
     return {{all.x, all.y, all.z}, __float_as_int(all.w)};
 }
 
-// Without a mask it does not wait for the mark.
-template <typename T>
-__device__ inline bool is_active_mark(const Input& input, const Workspace<T>& work,
-                                      unsigned place) {
-    return !input.tensors.active || is_active(input, work.marks[place].atom & ~kWrapped);
-}
-
 // The atom behind a mark, unless this has `kWrapped` set.
 template <typename T>
 __device__ inline Point<T> plain_site(const Workspace<T>& work, unsigned place) {
@@ -44,24 +37,13 @@ __device__ inline Point<T> plain_site(const Workspace<T>& work, unsigned place) 
         return work.sites[place];
 }
 
+// `point` is the place's `plain_site`.
 template <typename T>
-struct MarkedPair {
-    Point<T> from, to;
-    Shift shift;
-};
-
-// The atoms behind two marks, of which the second is taken in `image`.
-template <typename T>
-__device__ inline MarkedPair<T> marked_pair(const Workspace<T>& work, unsigned one, unsigned two,
-                                            Shift image) {
-    MarkedPair<T> pair = {plain_site(work, one), plain_site(work, two), image};
-    if (((pair.from.atom | pair.to.atom) & kWrapped) == 0)
-        return pair;
-    if (pair.from.atom & kWrapped)
-        pair.from = work.sites[one], pair.from.atom ^= kWrapped, pair.shift += work.wraps[one];
-    if (pair.to.atom & kWrapped)
-        pair.to = work.sites[two], pair.to.atom ^= kWrapped, pair.shift -= work.wraps[two];
-    return pair;
+__device__ inline Site<T> whole_site(const Workspace<T>& work, unsigned place, Point<T> point) {
+    if ((point.atom & kWrapped) == 0)
+        return {point, 0};
+    const Vec<T> position = sizeof(T) == 4 ? work.sites[place].position : point.position;
+    return {{position, point.atom ^ kWrapped}, work.wraps[place]};
 }
 
 } // namespace tchn

@@ -6,21 +6,24 @@
 
 namespace tchn {
 
-// How far `atom`'s system goes on in one direction. The warp probes 32 places at a time, first ever
-// further apart and then ever closer. In range even for an invalid batch.
-__device__ inline unsigned system_extent(const Input& input, int atom, int direction) {
-    const int64_t system = input.tensors.batch[atom];
-    const unsigned most = direction < 0 ? atom : input.atoms - 1 - atom;
+// How far a system goes on: before `first` in the warp's lower half, and after `last` in the upper.
+// Each probes 16 places at a time, first ever further apart and then ever closer. In range even for
+// an invalid batch.
+__device__ inline unsigned system_extent(const Input& input, int first, int last) {
+    constexpr int kProbes = kWarp / 2;
+    const bool ascends = lane_id() >= kProbes;
+    const int64_t* batch = input.tensors.batch + (ascends ? last : first);
+    const int64_t system = *batch;
+    const unsigned most = ascends ? input.atoms - 1 - last : first;
     unsigned extent = 0;
     bool widens = true;
-    for (unsigned stride = 8; stride > 0;) {
-        const Count probe = extent + Count{stride} * (lane_id() + 1);
-        const bool inside =
-            probe <= most && input.tensors.batch[atom + direction * int64_t(probe)] == system;
-        const unsigned outside = ~__ballot_sync(kAllLanes, inside);
-        extent += stride * (outside != 0 ? __ffs(outside) - 1 : kWarp);
-        widens &= outside == 0;
-        stride = widens ? stride * kWarp : stride == 8 ? 1 : stride / kWarp;
+    for (unsigned stride = kProbes; __any_sync(kAllLanes, stride != 0);) {
+        const int64_t probe = extent + int64_t{stride} * (lane_id() % kProbes + 1);
+        const bool inside = probe <= most && batch[ascends ? probe : -probe] == system;
+        const unsigned lanes = __ballot_sync(kAllLanes, inside) >> (lane_id() & kProbes);
+        const unsigned steps = __ffs(~lanes | 1 << kProbes) - 1;
+        extent += stride * steps, widens &= steps == kProbes;
+        stride = widens ? stride * kProbes : stride / kProbes;
     }
     return extent;
 }
@@ -30,11 +33,12 @@ __device__ inline Range system_of_lane(const Input& input, int first_atom) {
     const int atom = min(first_atom + lane_id(), input.atoms - 1);
     const int last_atom = from_lane(atom, kWarp - 1);
     const int64_t system = input.tensors.batch[atom];
+    const unsigned extent = system_extent(input, first_atom, last_atom);
     const unsigned starts =
         __ballot_sync(kAllLanes, system != __shfl_up_sync(kAllLanes, system, 1));
     const unsigned below = starts & low_bits(lane_id() + 1), above = starts & ~below;
-    const unsigned earliest = first_atom - system_extent(input, first_atom, -1);
-    const unsigned latest = last_atom + system_extent(input, last_atom, 1);
+    const unsigned earliest = first_atom - from_lane(extent, 0);
+    const unsigned latest = last_atom + from_lane(extent, kWarp - 1);
     const unsigned first = below ? first_atom + 31 - __clz(below) : earliest;
     return {first, (above ? first_atom + __ffs(above) - 1 : latest + 1) - first};
 }
@@ -42,12 +46,22 @@ __device__ inline Range system_of_lane(const Input& input, int first_atom) {
 // Each block lays the grids that its own segment needs, so a grid may be stored twice, alike.
 template <typename T>
 __device__ inline void lay_grids(const Input& input, const Workspace<T>& work, Segment own) {
-    const bool shared = !has_own_grids(input);
-    for (int atom = own.begin + threadIdx.x;
-         atom < (shared ? min(own.begin + 1, own.end) : own.end); atom += kBlockThreads) {
+    if (!has_own_grids(input))
+        own.end = min(own.begin + 1, own.end);
+    const auto opens_system = [&](unsigned atom) {
         const int64_t system = grid_index(input, atom);
-        if (uint64_t(system) < input.grids &&
-            (atom == own.begin || system != system_of(input.tensors.batch, atom - 1)))
+        return uint64_t(system) < input.grids &&
+               (atom == own.begin || system != system_of(input.tensors.batch, atom - 1));
+    };
+    // A thread's atoms follow each other, so that it seldom has two grids to lay.
+    const unsigned each = Segment::length(own.end - own.begin, kBlockThreads);
+    unsigned atom = own.begin + threadIdx.x * each;
+    for (const unsigned end = min(atom + each, own.end);; ++atom) {
+        while (atom < end && !opens_system(atom))
+            ++atom;
+        if (!__any_sync(kAllLanes, atom < end))
+            return;
+        if (const int64_t system = atom < end ? grid_index(input, atom) : -1; system >= 0)
             work.grids[system] = make_grid(input, system, work.fractions != nullptr);
     }
 }
@@ -72,10 +86,12 @@ template <typename T>
 __device__ inline void place_systems(const Input& input, const Workspace<T>& work, Segment own,
                                      Gravest& note) {
     // From the last warp down, so that in a short segment this goes on beside the grids.
+    Range system = {0, input.tensors.batch ? 0u : input.atoms};
     for (int first = own.begin + (kBlockThreads - kWarp) - (threadIdx.x - lane_id());
          first < own.end; first += kBlockThreads) {
-        const Range system =
-            input.tensors.batch ? system_of_lane(input, first) : Range{0, unsigned(input.atoms)};
+        // A large system is looked for once.
+        if (__any_sync(kAllLanes, min(first + kWarp, input.atoms) > system.first + system.count))
+            system = system_of_lane(input, first);
         if (first + lane_id() < own.end)
             work.extents[first + lane_id()] = {system.first, system.count,
                                                system.count > work.direct_atoms};
@@ -104,7 +120,7 @@ __device__ inline void place_systems(const Input& input, const Workspace<T>& wor
             note.report(kSomeAreBinned);
         // An atom that is not binned fills its own entry, so that every system keeps its range.
         if (work.table)
-            work.table[atom] = !extent.is_binned;
+            work.table[atom] = !extent.is_binned && !work.marks;
     }
 }
 
@@ -154,7 +170,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     if (work.extents ? may_have_lattice(input) || input.atoms > work.direct_atoms : blockIdx.x == 0)
         lay_grids(input, work, own);
     clear(reinterpret_cast<Count*>(&counters.zeroed), sizeof(counters.zeroed) / sizeof(Count));
-    clear(work.chain, work.chain_words(input));
+    clear(work.chain, Chain::words_for(work.chain_tiles));
     if (rarely(input.per_pair)) {
         clear(work.exclusions.entries, Exclusions::size(input));
         clear(work.exclusions.partners, input.atoms);
@@ -171,8 +187,11 @@ __global__ void __launch_bounds__(kBlockThreads)
 
 // The gravest note of `prepare`. A fault also goes into the tally.
 template <typename T>
-__device__ inline Count read_notes(const Workspace<T>& work) {
+__device__ inline Count read_notes(const Input& input, const Workspace<T>& work) {
     __shared__ Gravest gravest;
+    // Nothing has been checked.
+    if (!work.extents && !input.per_pair)
+        return kSomeAreBinned;
     Count own = kNoFault;
 #pragma unroll 2
     for (unsigned block = threadIdx.x; block < work.preparing_blocks; block += blockDim.x)

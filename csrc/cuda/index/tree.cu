@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     const unsigned own = grid_thread();
     // The library's sort runs in any case, and needs numbers that compare.
     const bool runs = begins(search);
-    const Count note = runs ? read_notes(work) : 0;
+    const Count note = runs ? read_notes(input, work) : 0;
     const bool is_placed = note >= kSomeAreBinned || (runs && !work.extents);
     Bounds<float> bounds = Bounds<float>::empty();
     for (unsigned block = lane_id(); runs && block < work.preparing_blocks; block += kWarp)

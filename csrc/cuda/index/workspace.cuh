@@ -6,10 +6,11 @@
 
 #include <algorithm>
 
-#include "cuda/core/tally.cuh"
+#include "cuda/core/chain.cuh"
 #include "cuda/emit/store.cuh"
 #include "cuda/geometry/bins.cuh"
 #include "cuda/geometry/curve.cuh"
+#include "cuda/index/shell_tasks.cuh"
 
 namespace tchn {
 
@@ -20,10 +21,11 @@ struct Counters {
     Bounds<float> bounds[kMaxPreparingBlocks];
 
     struct Zeroed {
-        Count found, examined; // rough running totals, which only stop a hopeless count
-        Count largest_radius;  // as its bits, for the tree
+        Count metered[2];     // rough totals, found and examined, which only stop a hopeless count
+        Count largest_radius; // as its bits, for the tree
         unsigned tiles_counted, tiles_written;
         unsigned deferred_rows, long_chunks, longest_chunks, any_binned;
+        unsigned has_many_images, tiles_ended;
         BlockSums<unsigned> atoms;
         BlockSums<Count> pairs;
     } zeroed;
@@ -55,10 +57,6 @@ struct Site {
     Point<T> point;
     Shift wrap;
 };
-
-__host__ __device__ inline bool may_have_lattice(const Input& input) {
-    return input.tensors.pbc || input.host_pbc[0] || input.host_pbc[1] || input.host_pbc[2];
-}
 
 __device__ inline bool has_own_grids(const Input& input) {
     return input.cell_per_system || input.pbc_per_system;
@@ -106,6 +104,11 @@ inline bool seeks_by_leaf(const Input& input) {
            (input.atoms >= kFewestAtomsByLeaf || options.algorithm == Algorithm::CellList);
 }
 
+// Whether a system may be too large, or have too many images, to be searched directly.
+inline bool may_be_binned(const Input& input, unsigned direct_atoms) {
+    return input.atoms > direct_atoms || may_have_lattice(input);
+}
+
 template <typename T>
 struct Workspace {
     Counters* counters;
@@ -119,9 +122,9 @@ struct Workspace {
 
     // Without the tree.
     float4* fractions = nullptr; // of a direct system's atoms
-    Count* chain = nullptr;      // over the blocks of a walk that looks back
+    Count* chain = nullptr;      // over the tasks of a walk that counts as it writes
     Bin* homes = nullptr;
-    Point<float>* marks = nullptr;  // for half shells
+    Point<float>* marks = nullptr;  // for half shells, which take all systems or none
     uint8_t* tags = nullptr;        // of the homes
     unsigned* starts = nullptr;     // table entry -> its first place
     unsigned* table = nullptr;      // entry -> its atoms; once binned, the list of deferred rows
@@ -140,7 +143,7 @@ struct Workspace {
     unsigned tile_size = 1, tiles = 0;
     int lane_bits = 0; // 2^lane_bits lanes share a direct row
     unsigned counts;   // in `ends`
-    unsigned preparing_blocks = 0;
+    unsigned preparing_blocks = 0, chain_tiles = 0;
     unsigned segment = 0; // the counts that one block sums
 
     // With a null `base`, this only measures.
@@ -153,9 +156,11 @@ struct Workspace {
         const int64_t atoms = input.format == Format::Bins ? 0 : input.atoms;
         const int64_t rows = input.queries ? input.query_count : atoms;
         const bool has_extents = input.tensors.batch || atoms <= direct_atoms;
-        // An unordered list gives every atom a slot for its own pair, which an inactive one lacks.
-        const bool halves = input.format == Format::Unordered && !has_extents &&
-                            !uses_tree(input) && !(input.tensors.active && own_pairs(input) != 0);
+        // Half shells leave the first slots to every atom's own pair. An inactive one has none, and
+        // a batch's belong with their systems.
+        const bool halves = input.format == Format::Unordered && !uses_tree(input) &&
+                            may_be_binned(input, direct_atoms) &&
+                            !((input.tensors.active || has_extents) && own_pairs(input) != 0);
         const auto carve = [&](auto*& part, int64_t count) {
             const uintptr_t address = count != 0 ? reinterpret_cast<uintptr_t>(base) + bytes : 0;
             part = reinterpret_cast<std::remove_reference_t<decltype(part)>>(address);
@@ -172,14 +177,21 @@ struct Workspace {
             carve(query_systems, input.query_count);
             carve(written, seeks_by_leaf(input) ? atoms / kWarp + 1 : 0);
         } else {
-            carve(fractions, has_extents && may_have_lattice(input) ? atoms + 2 : 0);
-            carve(chain, (has_extents && direct_atoms != 0) || halves ? chain_words(input) : 0);
+            // A block of the direct walk has at least a row for each warp.
+            const bool may_be_direct = has_extents && direct_atoms != 0;
+            chain_tiles = std::max<unsigned>(may_be_direct ? atoms / kBlockWarps + 1 : 0,
+                                             halves ? ShellTasks(input).most() : 0);
+            carve(chain, chain_tiles != 0 ? Chain::words_for(chain_tiles) : 0);
             carve(homes, atoms);
-            carve(marks, halves ? atoms + kWarp : 0);
+            carve(marks, halves ? atoms + 2 : 0);
+            const bool has_fractions = may_be_direct && may_have_lattice(input);
+            carve(fractions, has_fractions && !halves ? atoms + 2 : 0);
+            if (has_fractions && halves)
+                fractions = reinterpret_cast<float4*>(marks);
             carve(tags, atoms + kWarp);
             carve(starts, atoms + 1);
             carve(table, atoms);
-            carve(part_pairs, kDeferredParts);
+            carve(part_pairs, halves ? 0 : kDeferredParts);
         }
         const int64_t lent = bytes;
         // The tree reads whole leaves.
@@ -193,18 +205,14 @@ struct Workspace {
             bytes = std::max(bytes, lent + curve_sort_bytes<T>(atoms));
     }
 
-    // A block of the direct walk has at least a row for each warp, and at most three blocks share
-    // 32 half shells.
-    __host__ __device__ static unsigned chain_words(const Input& input) {
-        return input.atoms / kBlockWarps + 4;
-    }
-
     __device__ Range tile(const Input& input, unsigned number) const {
         return {number * tile_size, min(tile_size, row_count(input) - number * tile_size)};
     }
 
     __device__ Extent extent_at(const Input& input, unsigned place) const {
-        return extents ? extents[place] : Extent{0, unsigned(input.atoms), true};
+        Extent extent = extents ? extents[place] : Extent{0, unsigned(input.atoms), true};
+        extent.is_binned |= marks != nullptr;
+        return extent;
     }
 
     __device__ const Grid& grid_at(const Input& input, unsigned place) const {

@@ -8,9 +8,6 @@
 
 namespace tchn {
 
-// The index of a CountStopped that was not stopped by `stop_count`.
-constexpr int kOverExamined = 1;
-
 // One warp's count. Now and then it tells the others, and learns whether going on is pointless.
 struct Meter {
     static constexpr unsigned kPairsPerReport = 1 << 16;
@@ -39,17 +36,15 @@ struct Meter {
             report();
     }
 
+    // A lane for each of the two totals, whose number is also the index of its fault.
     __device__ void report() {
-        const Count found = unreported, looked_at = warp_sum(examined);
-        if (lane_id() == 0) {
-            const bool too_many = atomicAdd(&counters.zeroed.found, found) > input.stop_count;
-            stopped = too_many || atomicAdd(&counters.zeroed.examined, looked_at) > MAX_EXAMINED;
-            if (stopped)
-                counters.tally.gravest.report(FaultKind::CountStopped,
-                                              too_many ? 0 : kOverExamined);
-        }
-        stopped = from_lane(stopped, 0);
-        unreported = examined = 0;
+        const unsigned looked_at = warp_sum(examined), lane = lane_id();
+        const Count total =
+            lane < 2 ? atomicAdd(counters.zeroed.metered + lane, lane ? looked_at : unreported) : 0;
+        const bool is_over = total > (lane ? MAX_EXAMINED : input.stop_count);
+        if (is_over)
+            atomicMin(&counters.tally.gravest.fault, fault_at(FaultKind::CountStopped, lane));
+        stopped = __any_sync(kAllLanes, is_over), unreported = examined = 0;
     }
 };
 

@@ -2,6 +2,7 @@
 // blocks before it where they start, and writes them. The binned rows between, which have been
 // counted, get their slots on the way.
 #include "cuda/core/chain.cuh"
+#include "cuda/core/share.cuh"
 #include "cuda/index/systems.cuh"
 #include "cuda/search/counting.cuh"
 #include "cuda/search/direct_walk.cuh"
@@ -98,22 +99,11 @@ __device__ void write_queue(const Search& search, const Workspace<T>& work, Dire
     }
 }
 
-// Some of a warp's hits or pairs, which are numbered lane by lane.
-struct LaneShare {
-    Range own;
-    unsigned total;
-
-    __device__ explicit LaneShare(unsigned count) {
-        const unsigned end = inclusive_sum(count);
-        own = {end - count, count}, total = from_lane(end, kWarp - 1);
-    }
-};
-
 // Joins the lanes' lists into one queue. No hit moves up, so none is overwritten before it is read.
 __device__ void close_gaps(unsigned* hits, LaneShare share) {
 #pragma unroll 1
     for (unsigned at = lane_id(); at - lane_id() < share.total; at += kWarp) {
-        const unsigned owner = owner_of(at, share.own.first);
+        const unsigned owner = share.owner_of(at);
         const unsigned source = owner * kLaneHits + at - from_lane(share.own.first, owner);
         const unsigned hit = hits[min(source, kDirectQueue - 1)];
         __syncwarp();
@@ -205,7 +195,13 @@ __global__ void __launch_bounds__(kBlockThreads, blocks_per_sm<T>(kBlockWarps, k
     const int row = tile * (kBlockThreads >> work.lane_bits) + (threadIdx.x >> work.lane_bits);
     const int atom = min(row, input.atoms - 1);
     const Extent extent = work.extents[atom];
-    const bool is_faulty = read_notes(work) < kSomeAreBinned;
+    const Count note = read_notes(input, work);
+    // Half shells have all the systems. Their kernel must still end up waiting for the bins.
+    if (note == kSomeAreBinned && work.marks) {
+        admit_next_kernel();
+        return blockIdx.x == 0 ? await_previous_kernel() : void();
+    }
+    const bool is_faulty = note < kSomeAreBinned;
     const bool has_row = !is_faulty && row == atom && !extent.is_binned && is_centre(input, atom);
     const DirectLane<T> lane = {input, work, atom, {extent.first, has_row ? extent.count : 0u}};
     DirectMemory<T>& memory = memories[warp_in_block()];

@@ -1,197 +1,326 @@
-// Each lane takes one binned atom through the forward half of its shell, so that every pair is met
-// once. Atoms that follow each other have much the same candidates, which the cache then holds.
+// A warp takes a tile of binned atoms through the forward half of their shell, so that every pair
+// is met once. The centres in one line of bins form a group. Each lane tests two candidates at a
+// time against all of them.
 #pragma once
 
+#include "cuda/core/share.cuh"
 #include "cuda/geometry/filter.cuh"
 #include "cuda/index/marks.cuh"
 
 namespace tchn {
 
-// The strips of a half shell, in a cell that is thicker than the cutoff.
-constexpr int kUsualStrips = 5;
+static_assert(2 * kShellCentres == kWarp, "a word has the hits of two candidates");
 
-// One warp's part of the candidates of 32 places.
-struct ShellShare {
-    unsigned first_strip, strips; // it takes one strip in so many
-    unsigned stretch, stretch_bits;
-
-    __device__ Range of(Range piece) const {
-        const unsigned first = piece.count * stretch >> stretch_bits;
-        return {piece.first + first, (piece.count * (stretch + 1) >> stretch_bits) - first};
-    }
-};
-
-// What a lane has found among 32 places.
+// What a lane has found at two places.
 struct Chunk {
     unsigned first;
-    unsigned hits; // a bit for each place
+    unsigned hits; // a bit for each centre: with the first place, and then with the next
     Shift image;
+    unsigned leader; // the group's first centre
 };
 
 // Where a walk can be taken up again.
 struct ShellCursor {
-    int along;      // from the home bin to the piece's first, along x; past the reach it wraps
-    unsigned strip; // from the one through the home bin
-    unsigned done;  // of the piece's places
+    unsigned centres; // of the groups that are not done
+    unsigned batch;   // of 32 pieces
+    unsigned number;  // of two places in it
+
+    __device__ static ShellCursor start() { return {~0u, 0, 0}; }
 };
 
-// What all of a system's walks have in common.
-struct alignas(16) ShellPlan {
-    float square;                // of the cutoff
-    float error, error_per_size; // in cutoffs, of a difference between marks
-    unsigned middle_strip;
-    // Among many images a walk starts at home, so that one with too many pairs soon finds that out.
-    int first_along, end_along;
-    Table table;
+struct HalfShellMemory {
+    struct alignas(16) Piece {
+        Vec<float> origin; // added to a scaled mark, it gives the `Local`
+        unsigned offset;   // twice the number of a lane's candidates -> place
+        Shift image;
+        unsigned end, tag;
+    };
 
-    __device__ static ShellPlan of(const Input& input, const Grid& grid) {
-        const Table table(grid, {0, unsigned(input.atoms)});
-        const float cutoff = input.cutoff;
-        const bool is_thin = table.reach.x > 1 << table.fine || table.strips() / 2 >= kUsualStrips;
-        const int first = is_thin ? 0 : -table.reach.x;
-        return {cutoff * cutoff,
-                grid.wrap_error,
-                0x1p-21f * float(input.per_cutoff),
-                table.strips() / 2,
-                first,
-                first + 2 * table.reach.x + 1,
-                table};
+    float4 terms[kShellCentres];
+    Piece pieces[kWarp]; // the occupied ones
+};
+
+// What a warp keeps of the latest system that it has met.
+struct alignas(16) KnownSystem {
+    Table table;
+    float wrap_error;
+    const Grid* grid;
+    unsigned across, pieces; // of a strip, and of the half shell
+
+    __device__ void forget() { table.system.first = ~0u; }
+
+    __device__ void learn(const Grid& own, Range system) {
+        const Table laid(own, system);
+        table = laid, wrap_error = own.wrap_error, grid = &own, across = 2 * own.reach[0] + 1;
+        pieces = (laid.strips() / 2 + 1) * (2 * own.reach[0] + 1);
     }
 };
 
-// `kSelects` if a selection must look at each pair. Its code would cost the plain walk registers.
-template <typename T, bool kSelects>
+// Which piece of a half shell: in which line of bins, and how many runs of bins past the centres'.
+// The lines go down in z, so that the tiles with the most images come first.
+struct PieceAt {
+    int runs, y, z;
+
+    __device__ PieceAt(const KnownSystem& known, unsigned number) {
+        static_assert(MAX_IMAGES / 2 + 2 * MAX_IMAGE_SHIFT + kWarp < kQuicklyDivided);
+        const int reach = known.table.reach.y, width = 2 * reach + 1;
+        const int line = quick_quotient(number, known.across);
+        runs = number - line * known.across - known.across / 2;
+        z = -quick_quotient(line + reach, width), y = line + z * width;
+    }
+};
+
+template <typename T>
 struct HalfShell {
     const Input& input;
     const Workspace<T>& work;
-    const Grid& grid;
-    const ShellPlan& plan;
-    const ShellShare share;
-    const unsigned place;
-    const bool is_centre;
-    const Table& table = plan.table;
-    int flags = 0; // of all marks seen
+    HalfShellMemory& memory;
+    KnownSystem& known;
+    const unsigned tile; // its first place
+    // Through a shuffle, or the compiler would convert it again in every round.
+    const float scale = from_lane(float(input.per_cutoff), 0);
+    const Table& table = known.table;
+    int flags = 0; // of all marks seen; any image counts as a wrap
 
-    __device__ ShellCursor start() const { return {plan.first_along, share.first_strip, 0}; }
-
-    // Calls `take(chunk, cursor)` for each chunk from `at` on, until that returns false. The strips
-    // all break into pieces at the same bins, so those make the outer loop.
+    // Calls `take(chunk, cursor)` for each chunk of `share` from `at` on, until that returns false.
     template <typename Take>
-    __device__ void walk(ShellCursor at, unsigned& examined, Take take) {
-        const Bin home = work.homes[place];
-        flags |= work.marks[place].atom;
+    __device__ void walk(const Share share, ShellCursor at, Take take) {
 #pragma unroll 1
-        for (; __any_sync(kAllLanes, is_centre && at.along < plan.end_along);
-             at.strip = share.first_strip) {
-            const bool has_wrapped = at.along > table.reach.x;
-            const int along = at.along - (has_wrapped ? 2 * table.reach.x + 1 : 0);
-            const int left = (has_wrapped ? plan.end_along : table.reach.x + 1) - at.along;
-            Strip middle(table, home, {along, 0, 0}, is_centre ? left : 0);
-            middle.advance(table);
+        for (; at.centres != 0; at.batch = 0) {
+            Group group = {share};
+            if (!gather(group, at.centres))
+                return;
+            // Warps take turns with many batches of pieces, and otherwise each has a part of every
+            // piece.
+            Share turns = {0, 1};
+            if (known.pieces >= group.share.parts * kWarp)
+                turns = group.share, group.share = {0, 1};
 #pragma unroll 1
-            for (; at.strip <= plan.middle_strip; at.strip += share.strips, at.done = 0) {
-                const Vec<int> offset = table.start_of(plan.middle_strip + at.strip);
-                const Strip strip = middle.aside(table, offset.y, offset.z);
-                Range piece = work.atoms_in(table, strip);
-                // On its own line, an atom meets only those after it.
-                if (at.strip == 0 && along <= 0)
-                    piece = {place + 1,
-                             along + strip.bins > 0 ? piece.first + piece.count - place - 1 : 0};
-                if (share.stretch_bits != 0)
-                    piece = share.of(piece);
-                const unsigned longest = warp_max(piece.count);
-                const View view = view_of(strip);
+            for (;; ++at.batch, at.number = 0) {
+                const unsigned first = (at.batch * turns.parts + turns.part) * kWarp;
+                if (first >= known.pieces)
+                    break;
+                const Batch batch = lay_pieces(group, first + lane_id());
+                if (batch.total == 0)
+                    continue;
+                Fetched next = fetch(batch, at.number);
 #pragma unroll 1
-                for (; at.done < longest; at.done += kWarp) {
-                    const unsigned done = min(at.done, piece.count);
-                    Chunk chunk = {piece.first + done, lowest_bits(piece.count - done), view.image};
-                    const int places = min(longest - at.done, kWarp);
-                    if (table.is_hashed)
-                        chunk.hits &= with_tag(chunk.first, places, table.tag(strip.bin));
-                    if (!take(sifted(chunk, places, view, examined), at))
+                for (; at.number < batch.total; at.number += kWarp) {
+                    const Candidates candidates = view(group, batch, at.number, next);
+                    next = fetch(batch, at.number + kWarp);
+                    if (!take(sifted(group, batch, candidates), at))
                         return;
                 }
             }
-            at.along += middle.bins;
+            at.centres ^= group.members;
         }
     }
 
 private:
-    // The centre, moved to the image of its candidates.
-    struct View {
-        Vec<float> from;
-        Tolerance tolerance;
-        Shift image;
-
-        __device__ unsigned margin(Vec<float> to) const {
-            const Vec<float> d = to - from;
-            return __float_as_uint(fmaf(d.x, d.x, fmaf(d.y, d.y, fmaf(d.z, d.z, -tolerance.sure))));
-        }
+    struct Group {
+        Share share;
+        unsigned members, leader;
+        Bin home; // the leader's
+        int span; // from there to the last member's, along x
+        Vec<float> origin;
+        float furthest; // the largest square of a centre
     };
 
-    __device__ View view_of(const Strip& strip) const {
-        Vec<float> from = load_mark(work.marks + place).position;
-        float size = max_abs(from);
-        Shift image = 0;
-        if ((strip.laps.x | strip.laps.y | strip.laps.z) != 0) {
-            image = strip.image(grid);
-            from = pair_delta<double>({}, from.as<double>(), -image, grid.cell).as<float>();
-            size = fmaxf(size, max_abs(from));
-        }
-        return {from, Tolerance::of(fmaf(size, plan.error_per_size, plan.error), plan.square),
-                image};
+    // The pieces that a warp has looked up. Their places are numbered in twos.
+    struct Batch {
+        unsigned start;   // the first number of this lane's piece; ~0 if that is empty
+        unsigned at_home; // so many of the first are in the centres' own piece
+        unsigned total;
+        float tolerance;
+        bool is_hashed;
+    };
+
+    struct Fetched {
+        unsigned piece, place;
+        Point<float> marks[2];
+    };
+
+    struct Candidates {
+        unsigned piece, place, allowed;
+        Vec<float> at[2];
+    };
+
+    __device__ Vec<float> scaled(Vec<float> mark, Vec<float> origin) const {
+        return {fmaf(mark.x, scale, origin.x), fmaf(mark.y, scale, origin.y),
+                fmaf(mark.z, scale, origin.z)};
     }
 
-    // Keeps the hits that are pairs. A lane with fewer than `places` reads on past its own.
-    __device__ Chunk sifted(Chunk chunk, int places, const View& view, unsigned& examined) {
-        constexpr int kAtOnce = 4;
-        const Point<float>* marks = work.marks + chunk.first;
-        unsigned near = 0, closest = ~0u;
-        int left = (places - 1) & -kAtOnce;
-#pragma unroll 1
-        for (const Point<float>* next = marks + left; left >= 0; left -= kAtOnce, next -= kAtOnce) {
-#pragma unroll
-            for (int k = kAtOnce - 2; k >= 0; k -= 2) {
-                const Point<float> one = load_mark(next + k + 1), two = load_mark(next + k);
-                const unsigned upper = view.margin(one.position), lower = view.margin(two.position);
-                flags |= one.atom | two.atom;
-                near = __funnelshift_l(lower, __funnelshift_l(upper, near, 1), 1);
-                closest = __vimin3_u32(closest, upper, lower);
-            }
+    // Finds the first group among `centres`, and leaves only those that are this warp's to do.
+    __device__ bool gather(Group& group, unsigned& centres) {
+        const unsigned lane = lane_id();
+        const unsigned place = min(tile + lane % kShellCentres, input.atoms - 1);
+        const Bin home = work.homes[place];
+        const Point<float> mark = load_mark(work.marks + place);
+        const Range system = work.extent_at(input, place).atoms();
+        bool is_wanted = place == tile + lane && lane < kShellCentres;
+        if (rarely(input.tensors.active))
+            is_wanted &= is_active(input, mark.atom & ~kWrapped);
+        // Warps that share a tile divide its lines first, so that each has but one to look up.
+        unsigned line = 0; // its first lane
+        Range parts = {0, 1};
+        if (group.share.parts > 1) {
+            // Lines that hash alike merely share their warps.
+            const Count key = Count{system.first} << 32 | (home.y * 0x9E3779B1u ^ home.z);
+            line = __ffs(__match_any_sync(kAllLanes, key)) - 1;
+            const unsigned lines = __ballot_sync(kAllLanes, line == lane);
+            const Share of_line = {unsigned(__popc(lines & lowest_bits(line))),
+                                   unsigned(__popc(lines))};
+            parts = of_line.roughly_of({0, group.share.parts}), parts.count = max(parts.count, 1);
+            is_wanted &= group.share.part - parts.first < parts.count;
         }
-        if (rarely(closest <= view.tolerance.doubtful))
-            near |= keep_bits(chunk.hits & ~near, [&](int k) {
-                if (view.margin(marks[k].position) > view.tolerance.doubtful)
-                    return false;
-                const auto [from, to, shift] =
-                    marked_pair(work, place, chunk.first + k, chunk.image);
-                const Vec<T> delta = pair_delta(from.position, to.position, shift, grid.cell);
-                return dot(delta, delta) < T(input.threshold);
-            });
-        chunk.hits &= near;
-        if (kSelects) {
-            examined += __popc(chunk.hits);
-            chunk.hits = keep_bits_together(chunk.hits, [&](unsigned lane, unsigned k) {
-                const auto [from, to, shift] =
-                    marked_pair(work, from_lane(place, lane), from_lane(chunk.first, lane) + k,
-                                from_lane(chunk.image, lane));
-                return is_selected(input, work.exclusions, from, to, shift, grid.cell);
-            });
+        if ((centres &= __ballot_sync(kAllLanes, is_wanted)) == 0)
+            return false;
+
+        flags |= mark.atom;
+        const unsigned leader = group.leader = __ffs(centres) - 1;
+        const bool is_known = table.system.first == from_lane(system.first, leader);
+        __syncwarp();
+        if (rarely(!is_known) && lane == leader)
+            known.learn(work.grid_at(input, place), system);
+        __syncwarp();
+        group.home = from_lane(home, leader), group.origin = from_lane(mark.position, leader);
+        bool is_member = centres >> lane & 1 & (system.first == table.system.first) &
+                         table.share_line(home, group.home) & (home.x - group.home.x < kTileSpan);
+        if (group.share.parts > 1) {
+            is_member &= line == from_lane(line, leader);
+            group.share = {group.share.part - from_lane(parts.first, leader),
+                           from_lane(parts.count, leader)};
+        }
+        group.members = __ballot_sync(kAllLanes, is_member);
+        group.span = from_lane(home.x, highest_bit(group.members)) - group.home.x;
+        const Vec<float> at = scaled(mark.position, group.origin * -scale);
+        const Local local = {at, fmaf(at.x, at.x, fmaf(at.y, at.y, at.z * at.z))};
+        if (lane < kShellCentres)
+            memory.terms[lane] = is_member ? local.terms() : float4{0, 0, 0, kFar};
+        group.furthest = warp_max(is_member ? local.square : 0);
+        return true;
+    }
+
+    // Each lane looks up the piece with its `number`.
+    __device__ Batch lay_pieces(const Group& group, unsigned number) {
+        const auto [runs, y, z] = PieceAt(known, number);
+        const Range run = table.run_around(group.home);
+        const int start = runs * int(run.count) - int(run.first);
+        const int begin = max(start, -table.reach.x);
+        const int end = min(start + int(run.count), group.span + table.reach.x + 1);
+        Strip strip(table, group.home, {begin, y, z}, 0);
+        // In its own line, an atom meets only those after it.
+        const bool is_home = number == known.across / 2;
+        strip.bins = number < known.pieces & number >= known.across / 2 ? max(end - begin, 0) : 0;
+        Range range = work.atoms_in(table, strip);
+        if (const unsigned next = tile + group.leader + 1; is_home)
+            range = {next, range.first + range.count - next};
+        if (group.share.parts > 1)
+            range = group.share.roughly_of(range);
+
+        Vec<float> origin = group.origin * -scale;
+        float size = max_abs(origin);
+        Shift image = 0;
+        if (strip.bins != 0 && (strip.laps.x | strip.laps.y | strip.laps.z) != 0) {
+            const Grid& grid = *known.grid;
+            image = strip.image(grid), flags |= kWrapped;
+            const Row moved =
+                pair_delta<double>(group.origin.template as<double>(), {}, image, grid.cell);
+            origin = (moved * double(scale)).as<float>();
+            size = fmaxf(size, max_abs(origin));
+        }
+        const LaneShare twos((range.count + 1) / 2);
+        const unsigned at = rank_in(__ballot_sync(kAllLanes, range.count != 0));
+        __syncwarp();
+        if (range.count != 0)
+            memory.pieces[at] = {origin, range.first - 2 * twos.own.first, image,
+                                 range.first + range.count, table.tag(strip.bin)};
+        __syncwarp();
+        // A candidate that matters is at most a cutoff further out than a centre.
+        const float tolerance = centres_tolerance(
+            fmaf(warp_max(size) + 1, 0x1p-21f, known.wrap_error), 3 * group.furthest + 3);
+        return {range.count != 0 ? twos.own.first : ~0u, warp_max(is_home ? twos.own.count : 0),
+                twos.total, tolerance < 0.05f ? tolerance : INFINITY, table.is_hashed};
+    }
+
+    // The lanes that hold pieces mark where those start, and each counts the marks up to its
+    // number.
+    __device__ Fetched fetch(const Batch& batch, unsigned first) const {
+        const unsigned starts =
+            warp_or(batch.start - first < kWarp ? 1u << (batch.start - first) : 0);
+        const unsigned piece = __popc(__ballot_sync(kAllLanes, batch.start < first)) +
+                               __popc(starts & lowest_bits(lane_id() + 1)) - 1;
+        const unsigned place =
+            memory.pieces[piece].offset + 2 * min(first + lane_id(), batch.total - 1);
+        const Point<float>* marks = work.marks + place;
+        return {piece, place, {load_mark(marks), load_mark(marks + 1)}};
+    }
+
+    __device__ Candidates view(const Group& group, const Batch& batch, unsigned first,
+                               const Fetched& fetched) {
+        const HalfShellMemory::Piece& piece = memory.pieces[fetched.piece];
+        const unsigned place = fetched.place;
+        unsigned allowed =
+            group.members | (place + 1 < piece.end ? group.members << kShellCentres : 0);
+        allowed = first + lane_id() < batch.total ? allowed : 0;
+        const auto both = [](unsigned one, unsigned two) { return __byte_perm(one, two, 0x5410); };
+        if (first + lane_id() < batch.at_home)
+            allowed &= both(lowest_bits(place - tile), lowest_bits(place + 1 - tile));
+        if (rarely(batch.is_hashed))
+            allowed &= both(-(work.tags[place] == piece.tag), -(work.tags[place + 1] == piece.tag));
+        const auto [one, two] = fetched.marks;
+        flags |= one.atom | two.atom;
+        return {fetched.piece,
+                place,
+                allowed,
+                {scaled(one.position, piece.origin), scaled(two.position, piece.origin)}};
+    }
+
+    // As in `sift`, the doubtful margins are the smallest as unsigned integers. Without a finite
+    // tolerance all are doubtful.
+    __device__ Chunk sifted(const Group& group, const Batch& batch,
+                            const Candidates& candidates) const {
+        const auto raised = [&](Vec<float> u) {
+            return fmaf(u.x, u.x, fmaf(u.y, u.y, fmaf(u.z, u.z, batch.tolerance)));
+        };
+        const auto margin_of = [](float4 c, Vec<float> u, float raised) {
+            return __float_as_uint(fmaf(c.x, u.x, fmaf(c.y, u.y, fmaf(c.z, u.z, c.w + raised))));
+        };
+        const Vec<float> one = candidates.at[0], two = candidates.at[1];
+        const float of_one = raised(one), of_two = raised(two);
+        unsigned lower = 0, upper = 0, closest = ~0u;
+#pragma unroll
+        for (int centre = kShellCentres - 1; centre >= 0; --centre) {
+            const float4 c = memory.terms[centre];
+            const unsigned a = margin_of(c, one, of_one), b = margin_of(c, two, of_two);
+            lower = __funnelshift_l(a, lower, 1), upper = __funnelshift_l(b, upper, 1);
+            closest = __vimin3_u32(closest, a, b);
+        }
+        Chunk chunk = {candidates.place, (lower | upper << kShellCentres) & candidates.allowed,
+                       memory.pieces[candidates.piece].image, group.leader};
+        const unsigned doubtful =
+            batch.tolerance < INFINITY ? __float_as_uint(2 * batch.tolerance) : ~0u >> 1;
+        // The warp gives each doubtful lane's pairs the exact test, a pair a lane.
+#pragma unroll 1
+        for (unsigned lanes = __ballot_sync(kAllLanes, closest <= doubtful); rarely(lanes != 0);
+             lanes &= lanes - 1) {
+            const unsigned lane = lane_id(), doubter = __ffs(lanes) - 1;
+            const unsigned place = from_lane(chunk.first, doubter) + lane / kShellCentres;
+            const Shift image = from_lane(chunk.image, doubter);
+            const bool is_allowed = from_lane(candidates.allowed, doubter) >> lane & 1;
+            const unsigned hits = __ballot_sync(
+                kAllLanes, is_allowed && is_near(tile + lane % kShellCentres, place, image));
+            chunk.hits = lane == doubter ? hits : chunk.hits;
         }
         return chunk;
     }
 
-    // Which places belong to the piece, and not just to its entries of the table.
-    __device__ unsigned with_tag(unsigned first, int places, unsigned tag) const {
-        const uint8_t* tags = work.tags + first;
-        unsigned bits = 0;
-#pragma unroll 1
-        for (int left = (places - 1) & -4; left >= 0; left -= 4) {
-#pragma unroll
-            for (int k = 3; k >= 0; --k)
-                bits = __funnelshift_l((tags[left + k] ^ tag) - 1, bits, 1);
-        }
-        return bits;
+    __device__ bool is_near(unsigned centre, unsigned candidate, Shift image) const {
+        const Site<T> from = whole_site(work, centre, plain_site(work, centre));
+        const Site<T> to = whole_site(work, candidate, plain_site(work, candidate));
+        const Vec<T> delta = pair_delta(from.point.position, to.point.position,
+                                        image + from.wrap - to.wrap, known.grid->cell);
+        return dot(delta, delta) < T(input.threshold);
     }
 };
 

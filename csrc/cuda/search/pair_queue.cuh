@@ -1,158 +1,195 @@
-// Deals the hits of a warp's lanes out again, so that each pair is written by a lane of its own.
+// Deals the hits of a warp's lanes out again, so that each pair has a lane of its own.
 #pragma once
 
 #include "cuda/search/half_shell.cuh"
 
 namespace tchn {
 
+// Shifts are counted from the wrap of the tile's first atom, so that most are zero.
 template <typename T>
 struct QueueMemory {
-    unsigned codes[kQueuedPairs + 2 * kWarp]; // the partner's place, above the centre's lane
+    static constexpr unsigned kChunks = 2;
+
+    Point<T> centres[kShellCentres], partners[kChunks * 2 * kWarp];
+    alignas(16) Shift wraps[kShellCentres], shifts[kChunks * 2 * kWarp];
+    uint16_t codes[kQueuedPairs]; // the partner above the centre
     Turntable<T> turntable;
-    static_assert(MAX_ATOMS <= ~0u / kWarp);
-    static_assert(kQueuedPairs >= kWarp * kWarp / 2, "half a chunk must fit");
+    static_assert(kQueuedPairs >= kWarp * kShellCentres, "half a chunk must fit");
 };
 
-// Pairs are written in rounds of 32. A full list's mirror images follow each round.
+// The two atoms of a lane's chunk, as `plain_site` gives them.
+template <typename T>
+struct Partners {
+    Point<T> points[2];
+    Shift image;
+
+    __device__ Partners(const Workspace<T>& work, unsigned first, Shift image)
+        : points{plain_site(work, first), plain_site(work, first + 1)}, image(image) {}
+};
+
 template <typename T>
 struct PairQueue {
     const Search& search;
     const Workspace<T>& work;
-    const Grid& grid;
     QueueMemory<T>& memory;
-    const unsigned first_centre;
-    const bool has_wraps; // some centre or partner may have one
-    int64_t next;         // the slot of the first pair queued
-    int queued = 0;
-    Shift image = 0; // of this lane's queued pairs
+    const unsigned tile;  // its first place
+    const bool has_wraps; // some atom may have a wrap or an image
+    Shift wrap = 0;
+    bool centres_are_shifted = false, is_shifted = false;
+    unsigned chunks = 0, queued = 0;
 
-    // Nothing stays queued if this `is_end`.
-    __device__ void add(Chunk chunk, bool is_end) {
-        bool turns = is_end || __any_sync(kAllLanes, chunk.hits != 0 && chunk.image != image);
-#pragma unroll 1
-        for (bool goes_on = true; goes_on; turns = false) {
-            int total = warp_sum(unsigned(__popc(chunk.hits)));
-            if (turns || queued + total > kQueuedPairs)
-                write(turns);
-            image = turns ? chunk.image : image;
-            unsigned hits = chunk.hits;
-            if (rarely(goes_on = total > kQueuedPairs)) {
-                hits &= lowest_bits(kWarp / 2), chunk.hits ^= hits;
-                total = warp_sum(unsigned(__popc(hits)));
-            }
-            enlist(chunk.first, hits);
-            queued += total;
+    __device__ void open() {
+        const unsigned place = min(tile + lane_id() % kShellCentres, search.input.atoms - 1);
+        Site<T> site = {plain_site(work, place), 0};
+        if (has_wraps) {
+            site = whole_site(work, place, site.point), wrap = from_lane(site.wrap, 0);
+            is_shifted = centres_are_shifted = __any_sync(kAllLanes, site.wrap != wrap);
         }
+        __syncwarp();
+        if (lane_id() < kShellCentres)
+            memory.centres[lane_id()] = site.point, memory.wraps[lane_id()] = site.wrap - wrap;
     }
 
-private:
-    __device__ void enlist(unsigned first, unsigned hits) {
-        const unsigned own = __popc(hits), code = first * kWarp + lane_id();
-        unsigned* codes = memory.codes + queued + (inclusive_sum(own) - own);
+    __device__ bool has_room(unsigned pairs) const {
+        return chunks < memory.kChunks && queued + pairs <= kQueuedPairs;
+    }
+
+    // As many of a chunk's hits as an empty queue has room for. `pairs` becomes their number.
+    __device__ static unsigned first_helping(unsigned hits, unsigned& pairs) {
+        pairs = warp_sum(unsigned(__popc(hits)));
+        if (rarely(pairs > kQueuedPairs))
+            hits &= lowest_bits(kShellCentres), pairs = warp_sum(unsigned(__popc(hits)));
+        return hits;
+    }
+
+    __device__ void stage(unsigned first, unsigned hits, const Partners<T>& partners) {
+        const unsigned at = 2 * (chunks * kWarp + lane_id());
+        memory.partners[at] = partners.points[0], memory.partners[at + 1] = partners.points[1];
+        if (!rarely(has_wraps))
+            return;
+        const Shift common = partners.image + wrap;
+        Shift any = 0;
+#pragma unroll
+        for (int k = 0; k < 2; ++k, hits >>= kShellCentres) {
+            if ((hits & lowest_bits(kShellCentres)) == 0)
+                continue;
+            const Site<T> site = whole_site(work, first + k, partners.points[k]);
+            memory.partners[at + k] = site.point, memory.shifts[at + k] = common - site.wrap;
+            any |= common - site.wrap;
+        }
+        is_shifted |= __any_sync(kAllLanes, any != 0);
+    }
+
+    // Of the chunk that has just been staged.
+    __device__ void enlist(unsigned hits, unsigned pairs) {
+        const unsigned own = __popc(hits), code = (chunks * kWarp + lane_id()) * kWarp;
+        uint16_t* codes = memory.codes + (queued + inclusive_sum(own) - own);
 #pragma unroll 1
         for (int most = warp_max(own); most > 0; most -= 4, codes += 4) {
 #pragma unroll
             for (int k = 0; k < 4; ++k) {
                 const unsigned bit = highest_bit(hits);
                 if (hits != 0)
-                    codes[k] = code + bit * kWarp;
+                    codes[k] = code + bit;
                 hits &= lowest_bits(bit);
             }
         }
+        queued += pairs, ++chunks;
     }
 
-    // Unless it is to write `all`, the pairs that do not fill a round stay.
-    __device__ void write(bool all) {
-        const bool full = search.input.options.full;
-        const bool is_plain = !has_wraps && __all_sync(kAllLanes, image == 0);
-        int done = 0;
-        __syncwarp();
+    // The hits of a chunk that a selection keeps.
+    __device__ unsigned select(const Chunk& chunk) {
+        unsigned* kept = reinterpret_cast<unsigned*>(&memory.turntable);
+        const Row* cell = work.grid_at(search.input, tile + chunk.leader).cell;
+        kept[lane_id()] = chunk.hits;
+        stage(chunk.first, chunk.hits, {work, chunk.first, chunk.image});
 #pragma unroll 1
-        for (;;) {
-            // A round is cut short, so that those after it cover whole lines.
-            const int lead = unsigned(-(next >> full)) % kWarp, left = queued - done;
-            const int whole = lead != 0 ? lead * (left >= lead) : left & -kWarp;
-            const int count = whole != 0 || !all ? whole : left;
-            if (count == 0)
-                break;
-            const unsigned* codes = memory.codes + done;
-            if (!is_plain || count % kWarp != 0 || next + (count << full) > search.output.slots)
-                write_any(codes, count);
-            else if (search.output.index64)
-                write_plain<long long>(codes, count);
-            else
-                write_plain<int>(codes, count);
-            done += count, next += count << full;
-        }
-        const unsigned kept = memory.codes[min(done + lane_id(), kQueuedPairs + kWarp)];
-        __syncwarp();
-        memory.codes[lane_id()] = kept, queued -= done;
-        __syncwarp();
-    }
-
-    __device__ MarkedPair<T> fetch(unsigned code) const {
-        return {plain_site(work, first_centre + code % kWarp), plain_site(work, code / kWarp)};
-    }
-
-    __device__ void write_any(const unsigned* codes, int count) const {
-        const Output& output = search.output;
-        int64_t first = next;
+        for (unsigned rest = chunk.hits, pairs; __any_sync(kAllLanes, rest != 0);) {
+            const unsigned hits = first_helping(rest, pairs);
+            enlist(hits, pairs), rest ^= hits;
+            __syncwarp();
 #pragma unroll 1
-        for (int done = 0; done < count; done += kWarp) {
-            const unsigned code = codes[min(done + lane_id(), count - 1)], lane = code % kWarp;
-            const auto [from, to, shift] =
-                marked_pair(work, first_centre + lane, code / kWarp, from_lane(image, lane));
-            const bool backwards = to.atom < from.atom | to.atom == from.atom & shift < 0;
-            Slot<T> slot = Slot<T>::of(from, to, shift, grid.cell, backwards);
-            const int pairs = min(count - done, kWarp);
-#pragma unroll 1
-            for (int side = 0; side <= search.input.options.full; ++side, first += pairs) {
-                const InRun at = {unsigned(first + lane_id()), 3 * first + lane_id(), lane_id(),
-                                  fitting(output, first, pairs)};
-                store_round(output, memory.turntable, at, slot, true);
-                slot = slot.mirrored();
+            for (unsigned done = 0; done < pairs; done += kWarp) {
+                const unsigned code = memory.codes[min(done + lane_id(), pairs - 1)];
+                if (!is_selected(search.input, work.exclusions, centre(code), partner(code),
+                                 is_shifted ? shift(code) : 0, cell))
+                    atomicAnd(kept + code / kWarp, ~(1u << code % kWarp));
             }
+            __syncwarp();
+            chunks = queued = 0;
         }
+        is_shifted = centres_are_shifted;
+        return kept[lane_id()];
     }
 
-    // Whole rounds that fit and have no shift, as nearly all do in a large system.
+    // Empties the queue into the slots from `next` on, which exists. A full list's mirror images
+    // follow each round.
     template <typename Index>
-    __device__ void write_plain(const unsigned* codes, int count) const {
+    __device__ void write(unsigned leader, int64_t& next) {
+        const unsigned slots = queued << search.input.options.full;
+        const unsigned room = min(search.output.slots - next, int64_t{slots});
+        __syncwarp();
+        if (is_shifted || room != slots)
+            write_rounds<Index, false>(next, room, work.grid_at(search.input, tile + leader).cell);
+        else
+            write_rounds<Index, true>(next, room, nullptr);
+        __syncwarp();
+        next += slots, chunks = queued = 0, is_shifted = centres_are_shifted;
+    }
+
+private:
+    __device__ Point<T> centre(unsigned code) const { return memory.centres[code % kShellCentres]; }
+    __device__ Point<T> partner(unsigned code) const {
+        return memory.partners[code / kShellCentres];
+    }
+    __device__ Shift shift(unsigned code) const {
+        return memory.shifts[code / kShellCentres] + memory.wraps[code % kShellCentres];
+    }
+
+    // `kIsPlain` if the pairs all fit and have no shift, as most do in a large system.
+    template <typename Index, bool kIsPlain>
+    __device__ void write_rounds(const unsigned first, int room, const Row* cell) const {
         const Output& output = search.output;
         const bool full = search.input.options.full;
-        const int64_t own = next + lane_id(), value = 3 * next + lane_id();
-        Index* firsts = static_cast<Index*>(output.pairs) + own;
-        Index* seconds = static_cast<Index*>(output.seconds) + own;
-        T* distances = static_cast<T*>(output.distances) + own;
-        T* deltas = static_cast<T*>(output.deltas) + value;
-        const auto store = [&](int ahead, unsigned i, unsigned j, T distance, Vec<T> turned) {
-            store_out(firsts + ahead, Index(i)), store_out(seconds + ahead, Index(j));
-            store_out(distances + ahead, distance);
-            store_out(deltas + 3 * ahead, turned.x);
-            store_out(deltas + 3 * ahead + kWarp, turned.y);
-            store_out(deltas + 3 * ahead + 2 * kWarp, turned.z);
-        };
-        const int stride = kWarp << full;
-        codes += lane_id();
-        MarkedPair<T> pair = fetch(*codes);
+        const int lane = lane_id();
+        // Shifted so that a lane's slot leads to the first value that it stores of the rows.
+        T* const deltas = static_cast<T*>(output.deltas) - 2 * lane;
+        int* const shifts = output.shifts - 2 * lane;
+        unsigned own = first + lane;
+        // The first round is cut short, so that those after it cover whole sectors.
+        int count = kWarp - (first >> full) % kStoreAlignment;
+        const uint16_t* codes = memory.codes;
 #pragma unroll 1
-        for (int left = count; left > 0; left -= kWarp) {
-            const Slot<T> slot =
-                Slot<T>::of(pair.from, pair.to, 0, nullptr, pair.to.atom < pair.from.atom);
-            // Asked for now, since a load that follows the stores waits behind them.
-            if (left > kWarp)
-                pair = fetch(*(codes += kWarp));
-            const Vec<T> turned = memory.turntable.turn(slot.delta);
-            store(0, slot.i, slot.j, slot.distance, turned);
+        for (int left = queued; left > 0; left -= count, codes += count, count = kWarp) {
+            count = min(count, left);
+            const unsigned code = codes[lane < count ? lane : 0];
+            const Point<T> from = centre(code), to = partner(code);
+            const Shift laps = !kIsPlain && is_shifted ? shift(code) : 0;
+            const bool backwards = to.atom < from.atom | to.atom == from.atom & laps < 0;
+            const Slot<T> slot = Slot<T>::of(from, to, laps, cell, backwards);
+            const auto store = [&](unsigned i, unsigned j, Vec<T> delta, Vec<int> shift) {
+                const int fits = kIsPlain ? count : min(count, room);
+                const auto store_rows = [&](auto* values, auto turned) {
+                    values = &reinterpret_cast<decltype(turned)*>(values)[own].x;
+                    store_if(lane < 3 * fits, values, turned.x);
+                    store_if(lane + kWarp < 3 * fits, values + kWarp, turned.y);
+                    store_if(lane + 2 * kWarp < 3 * fits, values + 2 * kWarp, turned.z);
+                };
+                store_if(lane < fits, static_cast<Index*>(output.pairs) + own, Index{i});
+                store_if(lane < fits, static_cast<Index*>(output.seconds) + own, Index{j});
+                store_if(lane < fits, static_cast<T*>(output.distances) + own, slot.distance);
+                store_rows(deltas, delta);
+                if (output.shifts)
+                    store_rows(shifts, shift);
+                own += fits, room -= fits;
+            };
+            const Vec<T> delta = memory.turntable.turn(slot.delta);
+            const Vec<int> shift = !kIsPlain && output.shifts
+                                       ? memory.turntable.turn(unpack_shift(slot.shift))
+                                       : Vec<int>{};
+            store(slot.i, slot.j, delta, shift);
             if (full)
-                store(kWarp, slot.j, slot.i, slot.distance, Vec<T>{} - turned);
-            firsts += stride, seconds += stride, distances += stride, deltas += 3 * stride;
-        }
-        if (int* shifts = output.shifts + value; output.shifts) {
-#pragma unroll 1
-            for (int left = count << full; left > 0; left -= kWarp, shifts += 3 * kWarp)
-                store_out(shifts, 0), store_out(shifts + kWarp, 0),
-                    store_out(shifts + 2 * kWarp, 0);
+                store(slot.j, slot.i, Vec<T>{} - delta, Vec<int>{} - shift);
         }
     }
 };

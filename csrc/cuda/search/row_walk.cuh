@@ -1,31 +1,10 @@
 // A warp finds one binned atom's row, by testing the whole shell around it exactly.
 #pragma once
 
+#include "cuda/core/share.cuh"
 #include "cuda/search/counting.cuh"
 
 namespace tchn {
-
-// Which part of a row's candidates to take.
-struct Share {
-    unsigned part, parts;
-
-    __device__ Range of(unsigned items) const {
-        const unsigned first = Count{items} * part / parts;
-        return {first, unsigned(Count{items} * (part + 1) / parts) - first};
-    }
-
-    // Shares out `items`. With more parts than those, what is left of this share is that of one
-    // item.
-    __device__ Range split(unsigned items) {
-        if (parts <= items) {
-            const Range own = parts == 1 ? Range{0, items} : of(items);
-            return *this = {0, 1}, own;
-        }
-        const unsigned item = part % items;
-        *this = {part / items, (parts - item + items - 1) / items};
-        return {item, 1};
-    }
-};
 
 // Each lane looks up a strip, and then the warp goes through their pieces.
 // `take(is_listed, point, shift)` comes for the whole warp. The meter may end the walk.
@@ -69,13 +48,13 @@ __device__ inline void walk_row(const Input& input, const Workspace<T>& work, un
             }
             if (meter.look(), meter.stopped)
                 return;
-            const unsigned end = inclusive_sum(range.count), total = from_lane(end, kWarp - 1);
-            const unsigned offset = range.first - (end - range.count);
+            const LaneShare pieces(range.count);
+            const unsigned total = pieces.total, offset = range.first - pieces.own.first;
             const Shift image = strip.image(grid);
             const unsigned tag = table.tag(strip.bin);
 #pragma unroll 1
             for (unsigned at = lane_id(); at - lane_id() < total; at += kWarp) {
-                const unsigned piece = owner_of(at, end - range.count);
+                const unsigned piece = pieces.owner_of(at);
                 test(at < total, from_lane(offset, piece) + at, from_lane(image, piece),
                      from_lane(tag, piece));
             }

@@ -7,9 +7,6 @@
 namespace tchn {
 namespace {
 
-// A few atoms can have millions of pairs, which the host cannot foresee.
-constexpr int kLeastRowBlocks = 128;
-
 // Of the binned systems. Where there are others too, the direct walk sums the counts.
 template <typename T>
 __global__ void __launch_bounds__(Team::kThreads, blocks_per_sm<T>(kTeamWarps, kWarpsAt80))
@@ -18,7 +15,7 @@ __global__ void __launch_bounds__(Team::kThreads, blocks_per_sm<T>(kTeamWarps, k
     const Input& input = search.input;
     if (!begins(search))
         return;
-    const Count note = read_notes(work);
+    const Count note = read_notes(input, work);
     hash_exclusions(input, work, note);
     // The atoms of one large system are not checked yet, and their faults come before the others.
     const bool bins = note == kSomeAreBinned || !work.extents;
@@ -62,9 +59,9 @@ __global__ void __launch_bounds__(Team::kThreads, blocks_per_sm<T>(kTeamWarps, k
 template <typename T>
 void Sequence<T>::rows() {
     constexpr int kThreads = Team::kThreads;
-    const bool may_be_binned = input.atoms > work.direct_atoms || may_have_lattice(input);
+    const bool may_bin = may_be_binned(input, work.direct_atoms);
     const int64_t tiles = lay_tiles(kTeamWarps);
-    const bool is_all_direct = !may_be_binned && input.exclusion_count == 0;
+    const bool is_all_direct = !may_bin && input.exclusion_count == 0;
     if (!is_all_direct)
         count<count_rows<T>, kThreads>(std::max<int64_t>(tiles, kLeastRowBlocks));
     if (work.chain)
@@ -74,11 +71,11 @@ void Sequence<T>::rows() {
             launch(write_rows<T>, 1, kThreads, search, work);
         return;
     }
-    const int64_t blocks = std::max(may_be_binned ? tiles : 1, for_padding(kThreads));
+    const int64_t blocks = std::max(may_bin ? tiles : 1, for_padding(kThreads));
     launch(write_rows<T>,
            std::min<int64_t>(blocks, launch.template resident<write_rows<T>, kThreads>()), kThreads,
            search, work);
-    if (may_be_binned)
+    if (may_bin)
         together<write_deferred_rows<T>>(blocks_for(search.output.slots, 4 * kRowQueue));
 }
 

@@ -13,10 +13,10 @@ void start(Sequence<T>& sequence) {
     // A block lays its grids in one warp, so short segments lay many at once.
     const int64_t blocks =
         work.extents ? blocks_for(input.atoms, 2 * kWarp) : sequence.over(input.atoms / 4);
-    const int most = work.extents && input.atoms < 1 << 16 ? sequence.search.multiprocessors
-                                                           : kMaxPreparingBlocks;
-    work.preparing_blocks = std::min<int64_t>(
-        {std::max(blocks, sequence.over(input.exclusion_count / 4)), most, kMaxPreparingBlocks});
+    // It takes so many registers that a multiprocessor holds just one.
+    work.preparing_blocks =
+        std::min<int64_t>({std::max(blocks, sequence.over(input.exclusion_count / 4)),
+                           sequence.search.multiprocessors, kMaxPreparingBlocks});
     sequence.launch(prepare<T>, work.preparing_blocks, kBlockThreads, sequence.search, work);
 }
 

@@ -1,0 +1,64 @@
+// How work is divided among warps, and among a warp's lanes.
+#pragma once
+
+#include "cuda/core/vector.cuh"
+#include "cuda/core/warp.cuh"
+
+namespace tchn {
+
+constexpr unsigned kQuicklyDivided = 2'000'000;
+
+// Exact for a dividend below `kQuicklyDivided`, in a third of the instructions.
+__device__ inline int quick_quotient(unsigned dividend, unsigned divisor) {
+    return __fdividef(dividend + 0.5f, divisor);
+}
+
+// Which part of some work to take.
+struct Share {
+    unsigned part, parts;
+
+    __device__ Range of(unsigned items) const {
+        const unsigned first = Count{items} * part / parts;
+        return {first, unsigned(Count{items} * (part + 1) / parts) - first};
+    }
+
+    // Quicker, and less even.
+    __device__ Range roughly_of(Range items) const {
+        const float each = __fdividef(items.count, parts);
+        const unsigned first = each * part, end = each * (part + 1);
+        return {items.first + first, (part + 1 == parts ? items.count : end) - first};
+    }
+
+    // Shares out `items`. With more parts than those, what is left of this share is that of one
+    // item.
+    __device__ Range split(unsigned items) {
+        if (parts <= items) {
+            const Range own = parts == 1 ? Range{0, items} : of(items);
+            return *this = {0, 1}, own;
+        }
+        const unsigned item = part % items;
+        *this = {part / items, (parts - item + items - 1) / items};
+        return {item, 1};
+    }
+};
+
+// A warp's items, which are numbered lane by lane. Every lane must take part.
+struct LaneShare {
+    Range own;
+    unsigned total;
+
+    __device__ explicit LaneShare(unsigned count) {
+        const unsigned end = inclusive_sum(count);
+        own = {end - count, count}, total = from_lane(end, kWarp - 1);
+    }
+
+    __device__ unsigned owner_of(unsigned number) const {
+        unsigned owner = 0;
+#pragma unroll
+        for (int step = kWarp / 2; step > 0; step /= 2)
+            owner += from_lane(own.first, owner + step) <= number ? step : 0;
+        return owner;
+    }
+};
+
+} // namespace tchn
