@@ -129,8 +129,11 @@ fn triplets_of_very_uneven_rows(variant: Variant) {
     let centers = Tensor::from_slice(&centers).to(variant.device);
     let list = neighbor_pairs(&tensors.system().centers(&centers), &sorted_full(variant, 1.0));
     assert!(assert_triplets(&list.unwrap(), 5) > 200_000);
-    let gas = Scene { cutoff: 2.0, ..Scene::liquid(scaled(40_000, 1500), 4) }.tensors(variant);
-    assert!(assert_triplets(&gas.search(&sorted_full(variant, 2.0)).unwrap(), 5) > 5000);
+    // A GPU takes fewer than 4,096 rows in one launch.
+    for atoms in [4095, 4096, scaled(40_000, 1500)] {
+        let gas = Scene { cutoff: 2.0, ..Scene::liquid(atoms, 4) }.tensors(variant);
+        assert!(assert_triplets(&gas.search(&sorted_full(variant, 2.0)).unwrap(), 5) > 5000);
+    }
 }
 
 fn overflow_and_faults_are_passed_on(variant: Variant) {

@@ -1,10 +1,15 @@
 // Each two slots of a row. The work is shared out by output, so no row is too long or too short.
+#include <cub/block/block_scan.cuh>
+
+#include "cuda/core/store_out.cuh"
 #include "cuda/derive/errand.cuh"
 
 namespace tchn {
 namespace {
 
 constexpr int kRowsPerThread = 4, kMostRounds = 32;
+// With fewer rows than such a block has room for, each sums them for itself, in the only launch.
+constexpr int kLoneThreads = 1024, kFewRows = kRowsPerThread * kLoneThreads;
 
 struct Rows {
     Chain chain;
@@ -40,27 +45,38 @@ __device__ Count triangle_side(Count area) {
     return side - (triangle(side) > area) + (triangle(side + 1) <= area);
 }
 
+// The triplets of one thread's rows.
+struct RowCounts {
+    int first;
+    Count earlier[kRowsPerThread], total = 0;
+
+    __device__ RowCounts(const Triplets& job, int thread) : first(thread * kRowsPerThread) {
+        const bool is_sound = job.list_status->fault == 0;
+#pragma unroll
+        for (int k = 0; k < kRowsPerThread; ++k) {
+            const Count length = first + k < job.atoms ? RowSlots::of(job, first + k).length : 0;
+            earlier[k] = total;
+            total += is_sound ? triangle(length) - length : 0;
+        }
+    }
+
+    __device__ void store(const Triplets& job, int64_t* starts, Count before) const {
+#pragma unroll
+        for (int k = 0; k < kRowsPerThread; ++k) {
+            if (first + k <= job.atoms)
+                starts[first + k] = (before + earlier[k]) % Chain::kSums;
+        }
+    }
+};
+
 __global__ void __launch_bounds__(kBlockThreads) count_triplets(Triplets job, Rows rows) {
     await_previous_kernel();
     admit_next_kernel();
-    const bool is_sound = job.list_status->fault == 0;
     const unsigned tile = rows.chain.take_tile();
-    const int first = (tile * kBlockThreads + threadIdx.x) * kRowsPerThread;
-    Count earlier[kRowsPerThread], own = 0;
-#pragma unroll
-    for (int k = 0; k < kRowsPerThread; ++k) {
-        const Count length =
-            is_sound && first + k < job.atoms ? RowSlots::of(job, first + k).length : 0;
-        earlier[k] = own;
-        own += triangle(length) - length;
-    }
-    const Count through = inclusive_sum(own);
+    const RowCounts own(job, tile * kBlockThreads + threadIdx.x);
+    const Count through = inclusive_sum(own.total);
     const Count before = rows.chain.before_warp(tile, from_lane(through, kWarp - 1));
-#pragma unroll
-    for (int k = 0; k < kRowsPerThread; ++k) {
-        if (first + k <= job.atoms)
-            rows.starts[first + k] = (before + through - own + earlier[k]) % Chain::kSums;
-    }
+    own.store(job, rows.starts, before + through - own.total);
 }
 
 // The warp finds the row of a triplet, 32 places at a time.
@@ -88,27 +104,25 @@ __device__ int gallop(const int64_t* starts, int atoms, int row, int64_t triplet
     return row;
 }
 
-__global__ void __launch_bounds__(kBlockThreads)
-    write_triplets(Triplets job, Rows rows, int rounds) {
-    await_previous_kernel();
+// Each warp writes so many `rounds`. The whole grid takes part.
+__device__ void write_rounds(const Triplets& job, const int64_t* starts, int rounds) {
     const Report list = *job.list_status;
-    const Report report = finish_errand(job.errand, list, rows.starts[job.atoms], job.slots,
-                                        FaultKind::TooManyTriplets);
+    const Report report =
+        finish_errand(job.errand, list, starts[job.atoms], job.slots, FaultKind::TooManyTriplets);
     const int64_t count = report.fault != 0 ? 0 : min(report.count, job.slots);
-    const int64_t first = (int64_t{blockIdx.x} * kBlockWarps + warp_in_block()) * rounds * kWarp;
+    const int64_t first = (int64_t{blockIdx.x} * blockDim.x + warp_in_block() * kWarp) * rounds;
     const int64_t end = min(first + rounds * kWarp, job.slots);
-    const auto store = [&](int64_t at, long long a, long long b) {
-        __stcs(reinterpret_cast<long long*>(job.triplets) + at, a);
-        __stcs(reinterpret_cast<long long*>(job.triplets) + job.slots + at, b);
+    const auto store = [&](int64_t at, int64_t a, int64_t b) {
+        store_out(job.triplets + at, a), store_out(job.triplets + job.slots + at, b);
     };
 
     int64_t at = first + lane_id(), row_end = 0, last = 0;
-    int row = first < count ? find_row(rows.starts, job.atoms, first) : 0;
+    int row = first < count ? find_row(starts, job.atoms, first) : 0;
     for (; at < min(end, count); at += kWarp) {
         if (at >= row_end) {
-            row = gallop(rows.starts, job.atoms, row, at);
+            row = gallop(starts, job.atoms, row, at);
             const RowSlots slots = RowSlots::of(job, row);
-            row_end = rows.starts[row + 1], last = max(slots.first + slots.length - 1, int64_t{0});
+            row_end = starts[row + 1], last = max(slots.first + slots.length - 1, int64_t{0});
         }
         // From the row's end, the triplets of each `a` make the lines of a triangle.
         const Count from_end = row_end - 1 - at, line = triangle_side(from_end);
@@ -123,6 +137,24 @@ __global__ void __launch_bounds__(kBlockThreads)
         store(at, spare + unsigned(at) % choices, spare + unsigned(at) % choices);
 }
 
+__global__ void __launch_bounds__(kBlockThreads)
+    write_triplets(Triplets job, Rows rows, int rounds) {
+    await_previous_kernel();
+    write_rounds(job, rows.starts, rounds);
+}
+
+__global__ void __launch_bounds__(kLoneThreads) count_and_write_triplets(Triplets job, int rounds) {
+    using Scan = cub::BlockScan<Count, kLoneThreads, cub::BLOCK_SCAN_WARP_SCANS>;
+    __shared__ Scan::TempStorage memory;
+    __shared__ int64_t starts[kFewRows];
+    const RowCounts own(job, threadIdx.x);
+    Count before;
+    Scan(memory).ExclusiveSum(own.total, before);
+    own.store(job, starts, before);
+    __syncthreads();
+    write_rounds(job, starts, rounds);
+}
+
 } // namespace
 
 int64_t tchn_triplet_scratch_bytes(int atoms) {
@@ -130,15 +162,20 @@ int64_t tchn_triplet_scratch_bytes(int atoms) {
 }
 
 int tchn_triplets(const Triplets* job) {
-    const Rows rows(job->atoms, job->errand.scratch);
     Launcher launch = launcher_for(job->errand);
+    const int64_t filling = job->slots / (job->errand.multiprocessors * kLoneThreads);
+    const int rounds = std::min<int64_t>(filling + 1, kMostRounds);
+    if (job->atoms < kFewRows) {
+        launch(count_and_write_triplets, blocks_for(job->slots, rounds * kLoneThreads),
+               kLoneThreads, *job, rounds);
+        return launch.error;
+    }
+    const Rows rows(job->atoms, job->errand.scratch);
     // A pass that only fills has the sums of the one that counted.
     if (job->errand.flag) {
         start_chain(launch, rows.chain);
         launch(count_triplets, rows.chain.tiles, kBlockThreads, *job, rows);
     }
-    const int64_t filling = job->slots / (job->errand.multiprocessors * 4 * kBlockThreads);
-    const int rounds = std::min<int64_t>(filling + 1, kMostRounds);
     launch(write_triplets, blocks_for(job->slots, rounds * kBlockThreads), kBlockThreads, *job,
            rows, rounds);
     return launch.error;
