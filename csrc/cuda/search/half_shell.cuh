@@ -108,6 +108,8 @@ struct HalfShell {
                 for (; at.number < batch.total; at.number += kWarp) {
                     const Candidates candidates = view(group, batch, at.number, next);
                     next = fetch(batch, at.number + kWarp);
+                    // Keeps the compiler from moving those loads behind the tests.
+                    __syncwarp();
                     if (!take(sifted(group, batch, candidates), at))
                         return;
                 }
