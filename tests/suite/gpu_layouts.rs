@@ -72,7 +72,8 @@ fn every_share_of_a_shell_finds_what_the_cpu_does() {
 
 /// No pair may be written after the poison.
 fn assert_poisoned(failed: NeighborPairs) {
-    let (outputs, _) = failed.defer_all();
+    let (outputs, status) = failed.defer_all();
+    assert!(matches!(status.check(), Err(Error::TooManyPairs { .. })));
     for floats in [&outputs.deltas, &outputs.distances] {
         assert_eq!(floats.isnan().all().int64_value(&[]), 1);
     }
