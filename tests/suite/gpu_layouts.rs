@@ -10,6 +10,8 @@ use crate::scene::Scene;
 pub fn register(suite: &mut Suite) {
     suite.gpu(every_share_of_a_shell_finds_what_the_cpu_does);
     suite.dtypes(a_batch_with_a_large_system_finds_what_the_cpu_does);
+    suite.dtypes(a_batch_of_molecules_finds_what_the_cpu_does);
+    suite.gpu(a_dense_system_finds_what_the_cpu_does);
     suite.dtypes(inactive_atoms_far_from_the_origin_have_no_pairs);
     suite.gpu(large_many_atoms_in_a_tiny_cell_stop_at_the_pair_limit);
 }
@@ -26,7 +28,7 @@ fn by_atoms(list: &NeighborPairs) -> Tensor {
 }
 
 /// A liquid with a clump across a corner of its cell, and a few atoms outside the cell. The clump
-/// has more hits than a warp holds or queues.
+/// has more hits than a warp holds.
 fn clumped(atoms: usize) -> Scene {
     let (mut scene, mut rng) = (Scene::liquid(atoms, 3), Rng::with_seed(4));
     let side = scene.cells[0][0][0];
@@ -41,7 +43,7 @@ fn clumped(atoms: usize) -> Scene {
 
 /// The size decides how many warps share the shell of a tile, from eight down to one.
 fn every_share_of_a_shell_finds_what_the_cpu_does() {
-    let sizes = [3000, 6000, 20_000, 50_000, 400_000];
+    let sizes = [3000, 6000, 20_000, 23_000, 50_000, 400_000];
     for (atoms, periodic) in sizes.into_iter().flat_map(|atoms| [(atoms, true), (atoms, false)]) {
         let scene = clumped(atoms).pbc([periodic; 3]);
         let choices = [
@@ -111,6 +113,48 @@ fn a_batch_with_a_large_system_finds_what_the_cpu_does(variant: Variant) {
             let short = chosen(variant.options(scene.cutoff)).capacity(expected.len() - 1);
             assert_poisoned(scene.tensors(variant).search(&short).unwrap());
         }
+    }
+}
+
+/// A tile may hold several molecules, and in the larger batch a warp counts several tiles.
+fn a_batch_of_molecules_finds_what_the_cpu_does(variant: Variant) {
+    let mut rng = Rng::with_seed(7);
+    let on_cpu = Variant { device: Device::Cpu, ..variant };
+    for systems in [60, 2500].into_iter().take(scaled(2, 1)) {
+        let (mut positions, mut batch) = (Vec::new(), Vec::new());
+        for system in 0..systems {
+            let atoms = if system == 9 { 512 } else { rng.usize(1..40) };
+            positions.extend(Scene::liquid(atoms, system as u64).positions);
+            batch.resize(positions.len(), 2 * system);
+        }
+        let mut scene = Scene::new(&positions, 4.0).batch(&batch);
+        for full in [false, true] {
+            let exact = |options: Options| options.full(full);
+            let expected = scene.search(on_cpu, exact).unwrap().sorted();
+            let padded = |options| exact(options).capacity(expected.len() + 9);
+            for found in [scene.search(variant, exact), scene.search(variant, padded)] {
+                let found = found.unwrap();
+                let system_of = |at: usize| scene.system_of(found.slots[at].pair.0);
+                assert!((0..found.count).map(system_of).is_sorted(), "{systems} systems");
+                assert!(found.sorted() == expected, "{systems} systems, full: {full}");
+            }
+            let short = exact(variant.options(scene.cutoff)).capacity(expected.len() - 1);
+            assert_poisoned(scene.tensors(variant).search(&short).unwrap());
+        }
+        scene.positions[1100][0] = f64::INFINITY;
+        let error = scene.search(variant, |options| options.capacity(100)).unwrap_err();
+        assert_eq!(error, Error::NonFinitePosition { atom: 1100 });
+    }
+}
+
+/// Its bins are so full that the device divides every tile.
+fn a_dense_system_finds_what_the_cpu_does() {
+    let scene = Scene { cutoff: scaled(9, 6) as f64, ..Scene::liquid(scaled(30_000, 4200), 8) };
+    let exact = Options::new(scene.cutoff).shifts(true).full(true);
+    let expected = by_atoms(&scene.tensors(Variant::on(Device::Cpu)).search(&exact).unwrap());
+    let tensors = scene.tensors(Variant::on(GPU));
+    for options in [exact.clone().capacity(expected.size()[0] as usize + 77), exact] {
+        assert!(by_atoms(&tensors.search(&options).unwrap()).equal(&expected), "{options:?}");
     }
 }
 

@@ -16,6 +16,7 @@ mod cross;
 mod derived;
 mod faults;
 mod formats;
+mod gpu_bins;
 mod gpu_layouts;
 mod gradients;
 mod graphs;
@@ -46,6 +47,7 @@ fn main() -> std::process::ExitCode {
     formats::register(&mut suite);
     selection::register(&mut suite);
     skin::register(&mut suite);
+    gpu_bins::register(&mut suite);
     gpu_layouts::register(&mut suite);
     gradients::register(&mut suite);
     graphs::register(&mut suite);

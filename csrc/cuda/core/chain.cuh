@@ -13,12 +13,21 @@ struct Chain {
     static constexpr unsigned kMostTiles = (1 << kLevels * kFanBits) - 1;
     // A word has a sum, which wraps, above the number of posts in it.
     static constexpr Count kOne = 2 * kWarp, kSums = ~Count{0} / kOne + 1;
-    // The ticket, and then each level. They start zeroed, unless there is just one tile.
+    // Requests for one line are served in turn, so thousands of waiting warps would hold up the
+    // posts. The upper levels are therefore summed apart, and each whole sum is copied for them.
+    static constexpr unsigned kCopies = 16, kSumWords = 4;
+    // The ticket, the tiles' posts, the copies, and the sums. They start zeroed, unless there is
+    // just one tile.
     Count* words;
     unsigned tiles;
 
+    // At least those of all the upper levels.
+    __host__ __device__ static unsigned upper_words(unsigned tiles) {
+        return tiles / 32 + tiles / 512 + 16;
+    }
+
     __host__ __device__ static unsigned words_for(unsigned tiles) {
-        return 1 + tiles + tiles / (kWarp - 1) + kLevels;
+        return 1 + tiles + (kCopies + kSumWords) * upper_words(tiles);
     }
 
     int64_t bytes() const { return words_for(tiles) * sizeof(Count); }
@@ -39,13 +48,20 @@ struct Chain {
 
     // Once for each tile. The warp takes part, and agrees on the count.
     __device__ void post(unsigned tile, Count count) const {
-        Count *level = words + 1, word = count * kOne + kWarp;
+        volatile Count* const posts = words + 1;
+        Count word = count * kOne + kWarp;
         if (lane_id() == 0)
-            *static_cast<volatile Count*>(level + tile) = word;
+            posts[tile] = word;
+        const unsigned upper = upper_words(tiles);
 #pragma unroll 1
-        for (unsigned size = tiles; size >= kWarp && word % kOne == kWarp; size /= kWarp) {
-            level += size + 1, tile /= kWarp, word -= kWarp - 1;
-            word += add_for_warp(level + tile, word);
+        for (unsigned size = tiles / kWarp, start = 0; size != 0;
+             start += size + 1, size /= kWarp) {
+            tile /= kWarp, word -= kWarp - 1;
+            const unsigned at = start + tile;
+            word += add_for_warp(words + (1 + tiles + kCopies * upper + kSumWords * at), word);
+            if (word % kOne != kWarp)
+                return;
+            posts[tiles + lane_id() % kCopies * upper + at] = word;
         }
     }
 
@@ -59,7 +75,8 @@ struct Chain {
             const unsigned own = tile >> kFanBits * level;
             posts[level] = words + (start + own / kWarp * kWarp);
             seen[level] = lane_id() < own % kWarp ? 0 : kWarp;
-            start += (tiles >> kFanBits * level) + 1;
+            start += level == 0 ? tiles + blockIdx.x % kCopies * upper_words(tiles)
+                                : (tiles >> kFanBits * level) + 1;
         }
 #pragma unroll 1
         for (;; __nanosleep(kWaitNanoseconds)) {

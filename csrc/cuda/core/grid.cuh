@@ -20,6 +20,16 @@ __device__ inline U& pinned(U& in_shared_memory) {
     return *static_cast<U*>(__cvta_shared_to_generic(from_lane(address, 0)));
 }
 
+// Brings what a later load needs into the nearest cache.
+__device__ inline void prefetch(const void* in_global_memory) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(in_global_memory));
+}
+
+// Into the cache that all multiprocessors share.
+__device__ inline void prefetch_far(const void* in_global_memory) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(in_global_memory));
+}
+
 __device__ inline unsigned grid_thread() {
     return blockIdx.x * blockDim.x + threadIdx.x;
 }
@@ -54,26 +64,23 @@ struct Segment {
 // The sum over the warps before this one of a value that each warp's lanes agree on.
 template <typename U>
 __device__ inline U sum_before_warp(U of_warp, U& of_block) {
-    __shared__ U sums[kBlockWarps];
+    __shared__ U sums[kWarp];
     __syncthreads();
     if (lane_id() == 0)
         sums[threadIdx.x / kWarp] = of_warp;
     __syncthreads();
-    U before = of_block = 0;
-#pragma unroll
-    for (int warp = 0; warp < kBlockWarps; ++warp) {
-        before = warp == threadIdx.x / kWarp ? of_block : before;
-        of_block += warp * kWarp < blockDim.x ? sums[warp] : 0;
-    }
-    return before;
+    const U own = lane_id() < blockDim.x / kWarp ? sums[lane_id()] : 0;
+    of_block = warp_sum(own);
+    return warp_sum(lane_id() < threadIdx.x / kWarp ? own : 0);
 }
 
-// Calls `store(item, sum of the items before it, its value)` for a segment, and returns the total.
+// Calls `store(item, sum of the items before it, its value)` for the items from `first` to `end`,
+// and returns the total.
 template <typename U, typename Load, typename Store>
-__device__ inline U scan_segment(Segment segment, Load load, Store store) {
-    const unsigned share = Segment::length(segment.end - segment.begin, blockDim.x) * kWarp;
-    const unsigned begin = segment.begin + threadIdx.x / kWarp * share;
-    const unsigned end = min(begin + share, segment.end);
+__device__ inline U scan_in_block(unsigned first, unsigned end, Load load, Store store) {
+    const unsigned share = Segment::length(end - first, blockDim.x) * kWarp;
+    const unsigned begin = first + threadIdx.x / kWarp * share;
+    end = min(begin + share, end);
     U own = 0, total;
     for (unsigned item = begin + lane_id(); item < end; item += kWarp)
         own += load(item);

@@ -15,16 +15,16 @@ inline int64_t blocks_for(int64_t items, int per_block) {
     return std::max<int64_t>((items + per_block - 1) / per_block, 1);
 }
 
-// From Hopper on, a kernel may start before the one ahead of it has ended, which hides some of the
+// From Hopper on, a kernel may start before those ahead of it have ended, which hides some of the
 // gap between them. Until it has called this, a kernel may read only the search's input, and what
-// the kernels before that one wrote. It may write only what that kernel does not use.
+// was written before some kernel ahead of it had waited. It may write only what those do not use.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-// Lets the next kernel start. Comes after `await_previous_kernel`, so that at most two overlap.
+// Lets the next kernel start. After `await_previous_kernel`, at most two overlap.
 __device__ inline void admit_next_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");
@@ -61,8 +61,9 @@ struct Launcher {
         follows_own_kernel = false;
     }
 
-    // The blocks of a kernel that this GPU holds at once.
-    template <auto kKernel, int kThreads>
+    // The blocks of a kernel that this GPU holds at once. From then on, it may be launched with
+    // `kSharedBytes`.
+    template <auto kKernel, int kThreads, size_t kSharedBytes = 0>
     int resident() {
         // Torch numbers its devices with an int8.
         static std::atomic<int> known[128];
@@ -70,7 +71,11 @@ struct Launcher {
         keep(cudaGetDevice(&device));
         int per_sm = known[device].load(std::memory_order_relaxed);
         if (per_sm == 0) {
-            keep(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_sm, kKernel, kThreads, 0));
+            if (kSharedBytes != 0)
+                keep(cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                          kSharedBytes));
+            keep(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_sm, kKernel, kThreads,
+                                                               kSharedBytes));
             known[device].store(per_sm, std::memory_order_relaxed);
         }
         return std::max(per_sm * multiprocessors, 1);
@@ -78,9 +83,10 @@ struct Launcher {
 
     // The most blocks to launch `together`. A quarter of the GPU is left over, so that they need
     // not wait for a kernel on another stream, such as a collective's, to end.
-    template <auto kKernel, int kThreads>
+    template <auto kKernel, int kThreads, size_t kSharedBytes = 0>
     int most_together() {
-        return std::clamp(resident<kKernel, kThreads>() * 3 / 4, 1, kMaxSummingBlocks);
+        return std::clamp(resident<kKernel, kThreads, kSharedBytes>() * 3 / 4, 1,
+                          kMaxSummingBlocks);
     }
 
 private:

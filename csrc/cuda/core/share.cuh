@@ -1,6 +1,7 @@
 // How work is divided among warps, and among a warp's lanes.
 #pragma once
 
+#include "cuda/core/tally.cuh"
 #include "cuda/core/vector.cuh"
 #include "cuda/core/warp.cuh"
 

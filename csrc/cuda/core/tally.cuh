@@ -39,13 +39,12 @@ struct Tally {
 
 // The sum of the totals of the blocks before each. It starts zeroed, and every block adds its own
 // total to those after it: one by one within its group of 32, and then group by group.
-template <typename U>
 struct BlockSums {
-    U in_group[kMaxSummingBlocks];
-    U groups[kWarp];
+    Count in_group[kMaxSummingBlocks];
+    Count groups[kWarp];
     static_assert(kMaxSummingBlocks <= (kWarp - 1) * kWarp, "the last group holds the total");
 
-    __device__ void add(U of_block) {
+    __device__ void add(Count of_block) {
         const unsigned group = blockIdx.x / kWarp;
         if (threadIdx.x < kWarp && lane_id() > blockIdx.x % kWarp)
             atomicAdd(in_group + group * kWarp + lane_id(), of_block);
@@ -54,10 +53,12 @@ struct BlockSums {
     }
 
     // Instead, when the sums have been made elsewhere, as if by block 0 alone.
-    __device__ void set_total(U total) { groups[kWarp - 1] = total; }
+    __device__ void set_total(Count total) { groups[kWarp - 1] = total; }
 
-    __device__ U before(unsigned block) const { return in_group[block] + groups[block / kWarp]; }
-    __device__ U total() const { return groups[kWarp - 1]; }
+    __device__ Count before(unsigned block) const {
+        return in_group[block] + groups[block / kWarp];
+    }
+    __device__ Count total() const { return groups[kWarp - 1]; }
 };
 
 } // namespace tchn

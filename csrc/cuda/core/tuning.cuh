@@ -49,19 +49,35 @@ constexpr unsigned kDirectCandidates = 8192;
 // share a row until each is likely to have the second number, or up to the third in all.
 constexpr int kLaneHits = 25, kUsualLaneHits = 12, kDirectLanes = 1 << 17;
 
+// A warp takes so many atoms of a batch without cells.
+constexpr int kMoleculeCentres = 8;
+
+// The sort by bin cuts the atoms into so many stretches, or fewer if they would be too short, or a
+// multiple if too long.
+constexpr int kBusyStretches = 128, kShortestStretch = 512, kLongestUsualStretch = 8192;
+// It aims at so many buckets, whose entries have a number of bits between the last two.
+constexpr int kBusyBuckets = 512, kFewestBucketBits = 7, kMostUsualBucketBits = 11;
+
 // A half shell has so many centres, and a block so many warps to walk them.
 constexpr int kShellCentres = 16, kShellWarps = 4;
 // Up to so many warps share a shell, until about the second number have work. More do if some shell
 // has more bins than the third.
 constexpr unsigned kMostShellParts = 8, kBusyShellWarps = 2640, kManyImages = 1000;
-// A warp holds the hits of so many chunks between counting and writing, and queues so many pairs.
-constexpr unsigned kHeldChunks = 6, kQueuedPairs = 512;
+// So many warps share the shells of a large system with so many atoms in a bin, which count double
+// in a full list. That keeps the stores of all the warps closer together.
+constexpr unsigned kDenseShellParts = 4, kFewestDenseAtoms = 4096, kDenseOccupancy = 36;
+// With more atoms than the first number, the outputs push the bins out of the cache. They are then
+// fetched so many places ahead.
+constexpr unsigned kMostCachedAtoms = 150'000, kPlacesAhead = 8192;
+// A warp holds the hits of so many chunks between counting and writing, the first few on chip.
+constexpr unsigned kHeldChunks = 24, kChunksOnChip = 3;
 
-// An unordered list of one system up to this size takes one launch.
-constexpr int kAllPairsAtoms = 1200, kAllPairsThreads = 512;
+// An unordered list of one system up to this size takes one launch. Its blocks have the first
+// number of threads, and the second if the atoms are more than those.
+constexpr int kAllPairsAtoms = 1200, kFewAllPairsThreads = 512, kAllPairsThreads = 640;
 // One block takes this many pairs of atoms without a lattice, and pads this many slots, sooner than
 // several blocks could meet. A warp holds so many sifted pairs.
-constexpr int kPairsPerBlock = 5632, kSlotsPerBlock = 1 << 15, kKeptPairs = 256;
+constexpr int kPairsPerBlock = 5632, kSlotsPerBlock = 1 << 15, kKeptPairs = 192;
 
 // Tiles are made smaller until they would keep about this many warps busy.
 constexpr unsigned kBusyWarps = 2368;

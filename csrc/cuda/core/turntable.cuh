@@ -22,6 +22,15 @@ struct Turntable {
         __syncwarp();
         return turned;
     }
+
+    __device__ Vec<T> turn_back(Vec<T> turned) {
+        values[lane_id()] = turned.x, values[lane_id() + kWarp] = turned.y,
+        values[lane_id() + 2 * kWarp] = turned.z;
+        __syncwarp();
+        const Vec<T> row = reinterpret_cast<Vec<T>*>(values)[lane_id()];
+        __syncwarp();
+        return row;
+    }
 };
 
 // In a block of up to `kBlockWarps`.

@@ -163,7 +163,7 @@ struct Candidates {
         for (int round = 0, at = lane_id(); round < kMostSiftRounds; ++round, at += kWarp) {
             staged.entries[at] = bits[round];
             if (bits[round] & Entry::kShifted)
-                prefetch(job.candidates.shifts + 3 * (first + at));
+                prefetch_far(job.candidates.shifts + 3 * (first + at));
         }
         __syncwarp();
         return {*this, staged, unsigned(first)};

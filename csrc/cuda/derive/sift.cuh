@@ -51,10 +51,6 @@ struct Sieve {
     }
 };
 
-__device__ inline void prefetch(const void* address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 // Stores a row for each lane. Lane 0's belongs in slot `base`, and is number `at` of a run of
 // `count`.
 template <typename T, typename U>

@@ -57,7 +57,7 @@ struct LongerList {
     __device__ Stretch stretch(int64_t first, int length) const {
         constexpr int kPerLine = 128 / sizeof(T);
         if (const int at = kPerLine * lane_id(); at < length)
-            prefetch(static_cast<const T*>(job.list.distances) + first + at);
+            prefetch_far(static_cast<const T*>(job.list.distances) + first + at);
         const auto row = [&](int64_t slot) {
             return offsets() ? max(min(index(slot), job.sifted.atoms - 1), 0) : 0;
         };

@@ -10,7 +10,7 @@ __device__ inline bool is_skipped(const Search& search) {
     return search.only_if && *search.only_if == 0;
 }
 
-// The first thing that each kernel of a sequence does. False if it is to return.
+// The first thing that most kernels of a sequence do. False if it is to return.
 __device__ inline bool begins(const Search& search) {
     await_previous_kernel();
     admit_next_kernel();

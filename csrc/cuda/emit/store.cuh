@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/core/grid.cuh"
+#include "cuda/core/share.cuh"
 #include "cuda/core/store_out.cuh"
 #include "cuda/core/turntable.cuh"
 #include "cuda/geometry/pair.cuh"
@@ -71,7 +72,7 @@ struct InRun {
 };
 
 // The warp writes 32 slots, as far as they belong to the run. Without `has_shifts` all are zero.
-template <typename T>
+template <bool kStoresFirsts = true, typename T>
 __device__ inline void store_round(const Output& output, Turntable<T>& turntable, InRun at,
                                    const Slot<T>& slot, bool has_shifts) {
     const bool active = at.is_active();
@@ -82,12 +83,14 @@ __device__ inline void store_round(const Output& output, Turntable<T>& turntable
         store_if(unsigned(number + 2 * kWarp) < 3u * at.count, values + 2 * kWarp, turned.z);
     };
     if (output.index64) {
-        store_if(active, static_cast<long long*>(output.pairs) + at.slot,
-                 (long long)unsigned(slot.i));
+        if (kStoresFirsts)
+            store_if(active, static_cast<long long*>(output.pairs) + at.slot,
+                     (long long)unsigned(slot.i));
         store_if(active, static_cast<long long*>(output.seconds) + at.slot,
                  (long long)unsigned(slot.j));
     } else {
-        store_if(active, static_cast<int*>(output.pairs) + at.slot, slot.i);
+        if (kStoresFirsts)
+            store_if(active, static_cast<int*>(output.pairs) + at.slot, slot.i);
         store_if(active, static_cast<int*>(output.seconds) + at.slot, slot.j);
     }
     store_if(active, static_cast<T*>(output.distances) + at.slot, slot.distance);
@@ -97,7 +100,7 @@ __device__ inline void store_round(const Output& output, Turntable<T>& turntable
 }
 
 // The warp writes `slot_at(0..count)` from slot `first` on. Slots past the last are dropped.
-template <bool kHasShifts = true, typename T, typename SlotAt>
+template <bool kHasShifts = true, bool kStoresFirsts = true, typename T, typename SlotAt>
 __device__ inline void store_run(const Output& output, Turntable<T>& turntable, int64_t first,
                                  int count, SlotAt slot_at) {
     count = fitting(output, first, count);
@@ -107,16 +110,22 @@ __device__ inline void store_run(const Output& output, Turntable<T>& turntable, 
 #pragma unroll 1
     for (InRun at = {slot, 3 * (first - lead) + lane, lane - lead, count}; at.own < count + lane;
          at.own += kWarp, at.slot += kWarp, at.value += 3 * kWarp)
-        store_round(output, turntable, at, slot_at(at.is_active() ? at.own : 0), kHasShifts);
+        store_round<kStoresFirsts>(output, turntable, at, slot_at(at.is_active() ? at.own : 0),
+                                   kHasShifts);
 }
 
-// Fills slots with pairs of an atom and itself, spread over the atoms. The whole grid takes part.
+// From the last warp down, since the first ones tend to have more pairs to write.
+__device__ inline Share warp_of_grid() {
+    const unsigned warps = grid_threads() / kWarp;
+    return {warps - 1 - grid_thread() / kWarp, warps};
+}
+
+// Fills a warp's share of some slots with pairs of an atom and itself, spread over the atoms.
 template <typename T>
-__device__ inline void fill_slots(const Search& search, Turntable<T>& turntable, int64_t first,
-                                  int64_t end, T length, T aside) {
-    // From the last warp down, since the first ones tend to have more pairs to write.
-    const int64_t own = grid_threads() - kWarp - (grid_thread() - lane_id());
-    for (int64_t at = first / kWarp * kWarp + own; at < end; at += grid_threads()) {
+__device__ inline void fill_slots(const Search& search, Turntable<T>& turntable, Share share,
+                                  int64_t first, int64_t end, T length, T aside) {
+    for (int64_t at = (first / kWarp + share.part) * kWarp; at < end && share.part < share.parts;
+         at += share.parts * kWarp) {
         const int64_t start = max(at, first);
         store_run<false>(search.output, turntable, start, min(at + kWarp, end) - start, [&](int k) {
             const unsigned number = start + k;
@@ -131,10 +140,11 @@ __device__ inline void fill_slots(const Search& search, Turntable<T>& turntable,
 // Pads the outputs, or after a failure poisons them. The first row then takes every slot, so that
 // reading by rows meets the NaN.
 template <typename T>
-__device__ inline void fill_rest(const Search& search, Turntable<T>& turntable, Report report) {
+__device__ inline void fill_rest(const Search& search, Turntable<T>& turntable, Report report,
+                                 Share share = warp_of_grid()) {
     const Output& output = search.output;
     const bool failed = report.fault != 0, matrix = search.input.format == Format::Matrix;
-    fill_slots<T>(search, turntable, failed ? 0 : report.count, output.slots,
+    fill_slots<T>(search, turntable, share, failed ? 0 : report.count, output.slots,
                   failed ? NAN : search.input.cutoff, failed ? NAN : 0);
     if (output.rows && !matrix && grid_thread() == 0)
         output.rows[0] = 0;
@@ -146,10 +156,10 @@ __device__ inline void fill_rest(const Search& search, Turntable<T>& turntable, 
 // Fills the slots that have no pair of two atoms.
 template <typename T>
 __device__ inline void finish_unordered(const Search& search, Turntable<T>& turntable,
-                                        Report report) {
+                                        Report report, Share share = warp_of_grid()) {
     if (report.fault == 0)
-        fill_slots<T>(search, turntable, 0, own_pairs(search.input), 0, 0);
-    fill_rest(search, turntable, report);
+        fill_slots<T>(search, turntable, share, 0, own_pairs(search.input), 0, 0);
+    fill_rest(search, turntable, report, share);
 }
 
 // The warp pads the row of each lane that `has_row`.

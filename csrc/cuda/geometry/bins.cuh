@@ -12,9 +12,8 @@ using Bin = Vec<int>;
 struct Place {
     Bin bin;
     Row wrap; // position - wrap @ cell lies in the reduced cell
+    Shift packed_wrap;
     bool too_far;
-
-    __device__ Shift packed_wrap() const { return pack_shift(wrap.as<int>()); }
 
     __device__ Row wrapped(const Grid& grid, Row position) const {
         return position - (grid.cell[0] * wrap.x + grid.cell[1] * wrap.y + grid.cell[2] * wrap.z);
@@ -25,7 +24,7 @@ struct Place {
 __device__ inline int open_axis_bin(double coordinate) {
     constexpr double linear_end = 0x1p38;
     int64_t bin = __double2ll_rd(coordinate);
-    if (fabs(coordinate) > linear_end) {
+    if (rarely(fabs(coordinate) > linear_end)) {
         const int64_t beyond =
             __double_as_longlong(fabs(coordinate)) - __double_as_longlong(linear_end);
         bin = coordinate > 0 ? beyond >> 14 : -(beyond >> 14) - 1;
@@ -37,51 +36,74 @@ __device__ inline int open_axis_bin(double coordinate) {
 __device__ inline Place locate(const Grid& grid, Row position, int fine) {
     Place place = {};
     int along[3];
+    double laps[3];
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
         const double coordinate = dot(position, grid.to_grid[a]);
-        if (grid.periodic[a]) {
-            const double whole = floor(coordinate);
-            const int bins = grid.bins[a] << (a == 0 ? fine : 0);
-            place.too_far |= !(fabs(whole) <= double(INT32_MAX));
-            along[a] = min(int((coordinate - whole) * bins), bins - 1);
-            place.wrap = place.wrap + grid.unimodular[a] * whole;
-        } else {
-            along[a] = open_axis_bin(coordinate);
+        const int bins = grid.bins[a] << (a == 0 ? fine : 0);
+        laps[a] = floor(coordinate);
+        along[a] = min(int((coordinate - laps[a]) * bins), bins - 1);
+    }
+    if (min(grid.bins[0], min(grid.bins[1], grid.bins[2])) == 0) {
+#pragma unroll
+        for (int a = 0; a < 3; ++a) {
+            if (grid.bins[a] == 0)
+                along[a] = open_axis_bin(dot(position, grid.to_grid[a])), laps[a] = 0;
         }
     }
     place.bin = {along[0], along[1], along[2]};
-    place.too_far |= max_abs(place.wrap) > MAX_CELLS_AWAY;
+    // Most atoms lie in their cell.
+    if (laps[0] != 0 | laps[1] != 0 | laps[2] != 0) {
+#pragma unroll
+        for (int a = 0; a < 3; ++a) {
+            place.too_far |= !(fabs(laps[a]) <= double(INT32_MAX));
+            place.wrap = place.wrap + grid.unimodular[a] * laps[a];
+        }
+        place.too_far |= max_abs(place.wrap) > MAX_CELLS_AWAY;
+        place.packed_wrap = pack_shift(place.wrap.as<int>());
+    }
     return place;
 }
 
-// A system's part of the table, which has one entry for each atom. Where the bins outnumber the
-// entries they are hashed, in chunks along x, and so may share one.
+// A system's part of the table, which has one entry for each atom. Fewer bins are spread evenly
+// over it, so that each bucket has its share. More are hashed, in chunks along x, and so may share
+// an entry.
 struct Table {
     Range system;
     Vec<int> bins, reach;
-    int fine;       // finer bins along x let a strip end nearer to the cutoff
-    int chunk_bits; // of x that are not hashed
+    int fine;        // finer bins along x let a strip end nearer to the cutoff
+    int chunk_bits;  // of x that are not hashed
+    unsigned stride; // from one bin's entry to the next one's
     bool is_hashed;
 
     Table() = default;
 
-    __device__ Table(const Grid& grid, Range system)
+    __device__ Table(const Input& input, const Grid& grid, Range system)
         : system(system), is_hashed(grid.bin_count > system.count) {
         const unsigned room = is_hashed ? 0 : system.count / kFineOccupancy;
         fine = room / 4 >= grid.bin_count ? 2 : room / 2 >= grid.bin_count;
         bins = {grid.bins[0] << fine, grid.bins[1], grid.bins[2]};
         reach = {grid.reach[0] << fine, grid.reach[1], grid.reach[2]};
-        chunk_bits = min(31 - __clz(system.count), 4);
+        const int bits = highest_bit(system.count);
+        chunk_bits = min(bits, max(bits / 2, 4));
+        // Inactive atoms have the upper half, if it can be spared. The quotient must not round up.
+        const float entries = system.count * (input.tensors.active ? 0.499999f : 0.999999f);
+        stride = max(unsigned(__fdividef(entries, grid.bin_count << fine)), 1);
+    }
+
+    // For an atom that has no bin.
+    __device__ unsigned spare_entry(unsigned atom) const {
+        return system.first + system.count - 1 - (atom - system.first) / 2;
     }
 
     __device__ unsigned entry(Bin bin) const {
         if (!is_hashed)
-            return system.first + bin.x + bins.x * (bin.y + bins.y * bin.z);
-        unsigned hash = unsigned(bin.x >> chunk_bits) * 0xC2B2AE3Du;
-        hash = (hash ^ hash >> 15 ^ bin.y) * 0x9E3779B1u;
-        hash = (hash ^ hash >> 15 ^ bin.z) * 0x85EBCA77u;
-        hash = (hash ^ hash >> 15) * 0x2C1B3C6Du;
+            return system.first + stride * (bin.x + bins.x * (bin.y + bins.y * bin.z));
+        // Steps by irrational fractions set nearby chunks evenly apart, where a
+        // random hash would make some overlap.
+        const unsigned hash = ((bin.x >> chunk_bits) * 0x9E3779B97F4A7C15u +
+                               bin.y * 0xC13FA9A902A6328Fu + bin.z * 0x91E10DA5C79E7B1Du) >>
+                              32;
         const unsigned last = (1 << chunk_bits) - 1;
         return system.first + __umulhi(hash, system.count - last) + (bin.x & last);
     }
@@ -104,7 +126,7 @@ struct Table {
         return is_hashed ? (bin.x >> chunk_bits & 3) | (bin.y & 3) << 2 | (bin.z & 3) << 4 : 0;
     }
 
-    // The bins along x that follow each other in the table: how many come before `bin`, and how
+    // The bins along x whose atoms follow each other: how many come before `bin`, and how
     // many there are.
     __device__ Range run_around(Bin bin) const {
         if (!is_hashed)
@@ -121,7 +143,7 @@ struct Table {
 };
 
 // The bins of a shell that share their y and z. They are taken a piece at a time: consecutive bins
-// that are consecutive in the table too, and share an image.
+// whose atoms are consecutive too, and share an image.
 struct Strip {
     Bin bin; // the piece's first
     int bins = 0;

@@ -1,7 +1,6 @@
 // A cheap float32 test that settles nearly every candidate, and knows when it has not.
 #pragma once
 
-#include "cuda/core/tuning.cuh"
 #include "cuda/core/warp.cuh"
 #include "cuda/geometry/pair.cuh"
 

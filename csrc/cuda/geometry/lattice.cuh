@@ -255,59 +255,42 @@ __device__ inline void lay_spacing(double largest, int rank, Grid& grid) {
                     largest * 0x1p-29};
 }
 
-// Fills in a grid whose `cell` and `periodic` are set.
-__device__ inline FaultKind lay_grid(const Input& input, bool may_be_direct, Grid& grid) {
+// Fills in a grid whose `cell` and `periodic` are set, from its reduced basis.
+__device__ inline FaultKind lay_axes(const Input& input, const Basis& basis, bool may_be_direct,
+                                     Grid& grid) {
     const double per_width = input.per_cutoff;
-    Basis basis;
-#pragma unroll
-    for (int a = 0; a < 3; ++a) {
-        basis.periodic[a] = grid.periodic[a];
-        basis.rows[a] = grid.cell[a] * per_width;
-        basis.steps[a] = axis_row(a) * double(grid.periodic[a]);
-    }
-    if (basis.rank() == 0) {
-        basis.complete();
-    } else if (rarely(!basis.is_plainly_reduced())) {
-        bool invalid = false;
-#pragma unroll
-        for (int a = 0; a < 3; ++a) {
-            invalid |= grid.periodic[a] && (!is_finite(grid.cell[a]) || max_abs(grid.cell[a]) == 0);
-        }
-        if (const FaultKind fault = make_reduced(basis, invalid); fault != kSound)
-            return fault;
-    }
-
     const Row duals[3] = {basis.dual(0), basis.dual(1), basis.dual(2)};
-    double images = 1, widest = 1, bin_count = 1;
+    const double squares[3] = {dot(duals[0], duals[0]), dot(duals[1], duals[1]),
+                               dot(duals[2], duals[2])};
+    const double heights[3] = {rsqrt(squares[0]), rsqrt(squares[1]), rsqrt(squares[2])};
+    double images = 1, bin_count = 1;
+    int widest = 1;
     Row furthest = {0, 0, 0};
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
-        double reach = 1;
-        if (grid.periodic[a]) {
-            const double square = dot(duals[a], duals[a]), height = rsqrt(square);
-            const double bin_fraction = kBinWidth * square * height;
-            const int most = input.format == Format::Bins ? kMaxNarrowBins : kMaxBins;
-            const double narrow = fmax(height * (1 / kBinWidth), 1.0);
-            grid.bins[a] =
-                fmin(fmax(fmin(narrow, double(kMaxNarrowBins)), narrow / 2), double(most));
-            reach = grid.bins[a] > 1 || wants_nearest(input) ? 1 : ceil(bin_fraction);
-        }
-        grid.reach[a] = fmin(reach, 2 * MAX_IMAGE_SHIFT);
-        bin_count *= grid.periodic[a] ? grid.bins[a] : 0x1p32;
+        // The conversions saturate.
+        const unsigned narrow = max(__double2uint_rz(heights[a] * (1 / kBinWidth)), 1);
+        const unsigned most = input.format == Format::Bins ? kMaxNarrowBins : kMaxBins;
+        const int bins = min(max(min(narrow, kMaxNarrowBins), narrow / 2), most);
+        const bool is_thin = basis.periodic[a] && bins == 1 && !wants_nearest(input);
+        const int laps = __double2int_ru(kBinWidth * squares[a] * heights[a]);
+        const int reach = grid.reach[a] = is_thin ? min(laps, 2 * int(MAX_IMAGE_SHIFT)) : 1;
+        grid.bins[a] = basis.periodic[a] ? bins : 0;
+        bin_count *= basis.periodic[a] ? bins : 0x1p32;
         images *= 2 * reach + 1;
-        widest = fmax(widest, reach);
-        furthest = furthest + absolute(basis.steps[a]) * reach;
-        grid.to_grid[a] = duals[a] * (grid.periodic[a] ? per_width : per_width * (1 / kBinWidth));
+        widest = max(widest, reach);
+        furthest = furthest + absolute(basis.steps[a]) * double(reach);
+        grid.to_grid[a] = duals[a] * (basis.periodic[a] ? per_width : per_width * (1 / kBinWidth));
         grid.unimodular[a] = basis.steps[a];
     }
-    if (!(images <= MAX_IMAGES) || widest > MAX_IMAGE_SHIFT)
+    if (images > MAX_IMAGES || widest > MAX_IMAGE_SHIFT)
         return FaultKind::TooManyImages;
     if (!(max_abs(furthest) <= MAX_IMAGE_SHIFT))
         return FaultKind::CellTooSkewed;
 #pragma unroll
     for (int a = 0; a < 3; ++a)
         grid.image[a] = pack_shift(basis.steps[a].as<int>());
-    grid.bin_count = fmin(bin_count, double(~0u));
+    grid.bin_count = __double2uint_rz(bin_count);
     const double largest =
         max_abs(Row{max_abs(grid.cell[0]), max_abs(grid.cell[1]), max_abs(grid.cell[2])});
     grid.wrap_error = bounded(largest * input.per_cutoff) * 0x1p-29f;
@@ -318,8 +301,38 @@ __device__ inline FaultKind lay_grid(const Input& input, bool may_be_direct, Gri
     return kSound;
 }
 
-__device__ inline Grid make_grid(const Input& input, int system, bool may_be_direct) {
+// The usual cells each have their own copy of the code, most of which the compiler then works out.
+__device__ inline FaultKind lay_grid(const Input& input, bool may_be_direct, Grid& grid) {
+    Basis basis;
+#pragma unroll
+    for (int a = 0; a < 3; ++a)
+        basis.rows[a] = grid.cell[a] * input.per_cutoff, basis.steps[a] = axis_row(a),
+        basis.periodic[a] = true;
+    if (basis.is_plainly_reduced())
+        return lay_axes(input, basis, may_be_direct, grid);
+    bool invalid = false;
+#pragma unroll
+    for (int a = 0; a < 3; ++a) {
+        basis.periodic[a] = grid.periodic[a],
+        basis.steps[a] = axis_row(a) * double(grid.periodic[a]);
+        invalid |= grid.periodic[a] && (!is_finite(grid.cell[a]) || max_abs(grid.cell[a]) == 0);
+    }
+    const FaultKind fault = make_reduced(basis, invalid);
+    return fault != kSound ? fault : lay_axes(input, basis, may_be_direct, grid);
+}
+
+__device__ inline Grid open_grid(const Input& input) {
     Grid grid = {};
+    Basis basis = {};
+    basis.complete();
+    lay_axes(input, basis, false, grid);
+    return grid;
+}
+
+// A grid in shared memory is laid in place, which takes far fewer registers.
+__device__ inline void make_grid(const Input& input, int system, bool may_be_direct, Grid& grid) {
+    if (!may_have_lattice(input))
+        return void(grid = open_grid(input));
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
         const int64_t pbc_row = input.pbc_per_system ? 3 * int64_t{system} + a : a;
@@ -330,10 +343,14 @@ __device__ inline Grid make_grid(const Input& input, int system, bool may_be_dir
                 ? Row{input.host_cell[a][0], input.host_cell[a][1], input.host_cell[a][2]}
             : input.cells_f64 ? load_row<double>(input.tensors.cell, cell_row)
                               : load_row<float>(input.tensors.cell, cell_row).as<double>();
-        if (grid.periodic[a])
-            grid.cell[a] = row;
+        grid.cell[a] = grid.periodic[a] ? row : Row{}, grid.bins[a] = 0;
     }
     grid.fault = lay_grid(input, may_be_direct, grid);
+}
+
+__device__ inline Grid make_grid(const Input& input, int system, bool may_be_direct) {
+    Grid grid = {};
+    make_grid(input, system, may_be_direct, grid);
     return grid;
 }
 

@@ -6,19 +6,23 @@
 
 namespace tchn {
 
+// How the wraps are kept. Rows need them by atom, and every site.
+enum class Wraps { ByPlace, ByAtom };
+
+// An inactive atom goes where nothing is near it.
 template <typename T>
-__device__ inline void mark(const Workspace<T>& work, const Grid& grid, unsigned at, Point<T> point,
-                            const Place& place, bool active) {
+__device__ inline void store_site(const Workspace<T>& work, const Grid& grid, unsigned at,
+                                  Point<T> point, const Place& place, bool active) {
     if (!active)
         point.position = {NAN, NAN, NAN};
     Vec<float> rounded = point.position.template as<float>();
-    const Shift wrap = place.packed_wrap();
-    if (wrap != 0) {
-        const Row wrapped = place.wrapped(grid, point.position.template as<double>());
-        rounded = wrapped.as<float>(), point.atom |= kWrapped, work.wraps[at] = wrap;
+    if (place.packed_wrap != 0) {
+        rounded = place.wrapped(grid, point.position.template as<double>()).template as<float>();
+        work.wraps[work.is_halved ? at : point.atom] = place.packed_wrap, point.atom |= kWrapped;
     }
-    work.marks[at] = {rounded, point.atom};
-    if (sizeof(T) == 8 || wrap != 0)
+    if (work.marks)
+        work.marks[at] = {rounded, point.atom};
+    if (sizeof(T) == 8 || place.packed_wrap != 0 || !work.is_halved)
         work.sites[at] = point;
 }
 

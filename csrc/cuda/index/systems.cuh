@@ -1,4 +1,4 @@
-// The first step of every search: each system's atoms and grid, and all that a small system needs.
+// The first step of a search: each system's atoms and grid, and all that a small system needs.
 #pragma once
 
 #include "cuda/emit/outcome.cuh"
@@ -44,17 +44,20 @@ __device__ inline Range system_of_lane(const Input& input, int first_atom) {
 }
 
 // Each block lays the grids that its own segment needs, so a grid may be stored twice, alike.
-template <typename T>
-__device__ inline void lay_grids(const Input& input, const Workspace<T>& work, Segment own) {
+template <typename T, typename GridOf>
+__device__ inline void lay_grids(const Input& input, const Workspace<T>& work, Segment own,
+                                 GridOf grid_of) {
+    // Stores to one address are served in turn, so a grid that no block needs yet has one writer.
     if (!has_own_grids(input))
-        own.end = min(own.begin + 1, own.end);
+        own.end = min(own.begin + (blockIdx.x == 0 || (work.extents && may_have_lattice(input))),
+                      own.end);
     const auto opens_system = [&](unsigned atom) {
         const int64_t system = grid_index(input, atom);
         return uint64_t(system) < input.grids &&
                (atom == own.begin || system != system_of(input.tensors.batch, atom - 1));
     };
     // A thread's atoms follow each other, so that it seldom has two grids to lay.
-    const unsigned each = Segment::length(own.end - own.begin, kBlockThreads);
+    const unsigned each = Segment::length(own.end - own.begin, blockDim.x);
     unsigned atom = own.begin + threadIdx.x * each;
     for (const unsigned end = min(atom + each, own.end);; ++atom) {
         while (atom < end && !opens_system(atom))
@@ -62,7 +65,7 @@ __device__ inline void lay_grids(const Input& input, const Workspace<T>& work, S
         if (!__any_sync(kAllLanes, atom < end))
             return;
         if (const int64_t system = atom < end ? grid_index(input, atom) : -1; system >= 0)
-            work.grids[system] = make_grid(input, system, work.fractions != nullptr);
+            work.grids[system] = grid_of(system);
     }
 }
 
@@ -81,14 +84,13 @@ __device__ inline void place_direct(const Workspace<T>& work, const Grid& grid, 
     work.fractions[atom] = {bounded(fractions[0]), bounded(fractions[1]), bounded(fractions[2]), 0};
 }
 
-// Checks every atom, and decides which systems are binned.
+// Ends with a barrier of the block.
 template <typename T>
-__device__ inline void place_systems(const Input& input, const Workspace<T>& work, Segment own,
-                                     Gravest& note) {
-    // From the last warp down, so that in a short segment this goes on beside the grids.
+__device__ inline void find_extents(const Input& input, const Workspace<T>& work, Segment own) {
     Range system = {0, input.tensors.batch ? 0u : input.atoms};
-    for (int first = own.begin + (kBlockThreads - kWarp) - (threadIdx.x - lane_id());
-         first < own.end; first += kBlockThreads) {
+    // From the last warp down, so that in a short segment this goes on beside the grids.
+    for (int first = own.begin + (blockDim.x - kWarp) - (threadIdx.x - lane_id()); first < own.end;
+         first += blockDim.x) {
         // A large system is looked for once.
         if (__any_sync(kAllLanes, min(first + kWarp, input.atoms) > system.first + system.count))
             system = system_of_lane(input, first);
@@ -97,38 +99,60 @@ __device__ inline void place_systems(const Input& input, const Workspace<T>& wor
                                                system.count > work.direct_atoms};
     }
     __syncthreads();
-    for (int atom = own.begin + threadIdx.x; atom < own.end; atom += kBlockThreads) {
-        const Row position = load_row<T>(input.tensors.positions, atom).template as<double>();
-        Extent extent = work.extents[atom];
-        if (!has_valid_batch(input, input.tensors.batch, atom)) {
-            note.report(FaultKind::InvalidBatch, atom);
-        } else if (!may_have_lattice(input)) {
-            if (is_active(input, atom) && !is_finite(position))
-                note.report(FaultKind::NonFinitePosition, atom);
-        } else {
-            const Grid& grid = work.grid_at(input, atom);
-            if (!extent.is_binned && Count{extent.count} * grid.box.count > kDirectCandidates)
-                extent.is_binned = true, work.extents[atom] = extent;
-            Place place;
-            if (is_active(input, atom) && place_atom(input, grid, note, atom, position, 0, place) &&
-                !extent.is_binned)
-                place_direct(work, grid, atom, position, place);
-            if (!is_active(input, atom) && !extent.is_binned)
-                work.fractions[atom] = {}, work.wraps[atom] = 0;
-        }
-        if (extent.is_binned)
-            note.report(kSomeAreBinned);
-        // An atom that is not binned fills its own entry, so that every system keeps its range.
-        if (work.table)
-            work.table[atom] = !extent.is_binned && !work.marks;
-    }
 }
 
-// The whole grid takes part.
-template <typename U>
-__device__ inline void clear(U* values, unsigned count) {
-    for (unsigned at = grid_thread(); values && at < count; at += grid_threads())
-        values[at] = {};
+// This also decides whether its system is binned.
+template <bool kLattice, typename T>
+__device__ inline void check_atom(const Input& input, const Workspace<T>& work, int atom,
+                                  Gravest& note) {
+    const Row position = load_row<T>(input.tensors.positions, atom).template as<double>();
+    Extent extent = work.extents[atom];
+    if (!has_valid_batch(input, input.tensors.batch, atom)) {
+        note.report(FaultKind::InvalidBatch, atom);
+    } else if (!kLattice) {
+        if (is_active(input, atom) && !is_finite(position))
+            note.report(FaultKind::NonFinitePosition, atom);
+    } else {
+        const Grid& grid = work.grid_at(input, atom);
+        if (!extent.is_binned && Count{extent.count} * grid.box.count > kDirectCandidates)
+            extent.is_binned = true, work.extents[atom] = extent;
+        Place place;
+        if (is_active(input, atom) && place_atom(input, grid, note, atom, position, 0, place) &&
+            !extent.is_binned)
+            place_direct(work, grid, atom, position, place);
+        if (!is_active(input, atom) && !extent.is_binned)
+            work.fractions[atom] = {}, work.wraps[atom] = 0;
+    }
+    if (extent.is_binned)
+        note.report(kSomeAreBinned);
+}
+
+// Some threads that share out a job.
+struct Helpers {
+    unsigned rank, count;
+
+    template <typename U>
+    __device__ void clear(U* values, unsigned size) const {
+#pragma unroll 1
+        for (unsigned at = rank; values && at < size; at += count)
+            values[at] = {};
+    }
+};
+
+// For a search's first kernel.
+template <typename T>
+__device__ inline void clear_workspace(const Input& input, const Workspace<T>& work,
+                                       Helpers helpers) {
+    Counters& counters = *work.counters;
+    if (helpers.rank == 0)
+        counters.tally = Tally::empty();
+    helpers.clear(reinterpret_cast<Count*>(&counters.zeroed),
+                  sizeof(counters.zeroed) / sizeof(Count));
+    helpers.clear(work.chain, Chain::words_for(work.chain_tiles));
+    if (rarely(input.per_pair)) {
+        helpers.clear(work.exclusions.entries, Exclusions::size(input));
+        helpers.clear(work.exclusions.partners, input.atoms);
+    }
 }
 
 // Leaves a box around the block's atoms, for the curve.
@@ -152,7 +176,8 @@ __device__ inline void note_bounds(const Input& input, const Workspace<T>& work,
     work.counters->bounds[blockIdx.x] = bounds;
 }
 
-// The first kernel. Laying a grid takes many registers, so the later ones have none of that code.
+// The usual first kernel. Laying a grid takes many registers, so the later ones have none of that
+// code.
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads)
     prepare(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
@@ -160,38 +185,35 @@ __global__ void __launch_bounds__(kBlockThreads)
     const Input& input = search.input;
     if (!begins(search))
         return;
-    Counters& counters = *work.counters;
     if (threadIdx.x == 0)
         note.fault = work.extents ? kNoFault : kSomeAreBinned;
     __syncthreads();
-    if (grid_thread() == kWarp)
-        counters.tally = Tally::empty();
     const Segment own(input.atoms);
-    if (work.extents ? may_have_lattice(input) || input.atoms > work.direct_atoms : blockIdx.x == 0)
-        lay_grids(input, work, own);
-    clear(reinterpret_cast<Count*>(&counters.zeroed), sizeof(counters.zeroed) / sizeof(Count));
-    clear(work.chain, Chain::words_for(work.chain_tiles));
-    if (rarely(input.per_pair)) {
-        clear(work.exclusions.entries, Exclusions::size(input));
-        clear(work.exclusions.partners, input.atoms);
+    if (may_be_binned(input, work.direct_atoms))
+        lay_grids(input, work, own, [&](int64_t system) {
+            return make_grid(input, system, work.fractions != nullptr);
+        });
+    clear_workspace(input, work, {grid_threads() - 1 - grid_thread(), grid_threads()});
+    if (rarely(input.per_pair))
         check_selection(input, note);
-    }
     if (rarely(uses_tree(input)))
         note_bounds(input, work, own);
-    // The atoms of one large system are checked as they are indexed.
-    work.extents ? place_systems(input, work, own, note) : clear(work.table, input.atoms);
+    // The atoms of one large system are checked as the tree is built.
+    if (work.extents) {
+        find_extents(input, work, own);
+        for (int atom = own.begin + threadIdx.x; atom < own.end; atom += kBlockThreads)
+            may_have_lattice(input) ? check_atom<true>(input, work, atom, note)
+                                    : check_atom<false>(input, work, atom, note);
+    }
     __syncthreads();
     if (threadIdx.x == 0)
-        counters.notes[blockIdx.x] = note.fault;
+        work.counters->notes[blockIdx.x] = note.fault;
 }
 
-// The gravest note of `prepare`. A fault also goes into the tally.
+// The gravest note of the first kernel. A fault also goes into the tally.
 template <typename T>
 __device__ inline Count read_notes(const Input& input, const Workspace<T>& work) {
     __shared__ Gravest gravest;
-    // Nothing has been checked.
-    if (!work.extents && !input.per_pair)
-        return kSomeAreBinned;
     Count own = kNoFault;
 #pragma unroll 2
     for (unsigned block = threadIdx.x; block < work.preparing_blocks; block += blockDim.x)

@@ -27,7 +27,7 @@ __device__ CurvePoint<T> curve_point(const Input& input, const Workspace<T>& wor
     const TreePlace placed(input, grid, position);
     const Vec<T> at = placed.at.as<T>() + Vec<T>{};
     return {hilbert_index(at.template as<float>(), bounds), group, is_finite(at) ? at : Vec<T>{},
-            work.site_of({{}, atom}, placed.wrap, true).atom};
+            work.keep_wrap(atom, placed.wrap)};
 }
 
 // The points of a query's system.

@@ -29,7 +29,7 @@ struct TreePlace {
                 along[a] -= floor(along[a]);
         }
         fractions = {along[0], along[1], along[2]};
-        if (wrap = place.packed_wrap(); wrap != 0)
+        if (wrap = place.packed_wrap; wrap != 0)
             at = place.wrapped(grid, position);
     }
 };

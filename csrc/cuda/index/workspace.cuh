@@ -10,6 +10,7 @@
 #include "cuda/emit/store.cuh"
 #include "cuda/geometry/bins.cuh"
 #include "cuda/geometry/curve.cuh"
+#include "cuda/index/buckets.cuh"
 #include "cuda/index/shell_tasks.cuh"
 
 namespace tchn {
@@ -18,16 +19,18 @@ struct Counters {
     Tally tally;
     // The first kernel's blocks cannot count on zeroed memory, so each leaves a note of its own.
     Count notes[kMaxPreparingBlocks];
-    Bounds<float> bounds[kMaxPreparingBlocks];
+    union {
+        Bounds<float> bounds[kMaxPreparingBlocks]; // for the tree
+        Count found[kMaxPreparingBlocks];          // of molecules
+    };
 
     struct Zeroed {
         Count metered[2];     // rough totals, found and examined, which only stop a hopeless count
         Count largest_radius; // as its bits, for the tree
         unsigned tiles_counted, tiles_written;
         unsigned deferred_rows, long_chunks, longest_chunks, any_binned;
-        unsigned has_many_images, tiles_ended;
-        BlockSums<unsigned> atoms;
-        BlockSums<Count> pairs;
+        unsigned division, tiles_ended, warps_ended;
+        BlockSums pairs;
     } zeroed;
 };
 
@@ -41,11 +44,6 @@ struct alignas(8) Extent {
     unsigned is_binned : 1;
 
     __device__ Range atoms() const { return {first, count}; }
-};
-
-// An atom's entry in the table, and how many atoms claimed that before it.
-struct alignas(8) Claim {
-    unsigned entry, rank;
 };
 
 // Set in a site's atom when it has a wrap, so that most sites need not read one.
@@ -105,7 +103,7 @@ inline bool seeks_by_leaf(const Input& input) {
 }
 
 // Whether a system may be too large, or have too many images, to be searched directly.
-inline bool may_be_binned(const Input& input, unsigned direct_atoms) {
+__host__ __device__ inline bool may_be_binned(const Input& input, unsigned direct_atoms) {
     return input.atoms > direct_atoms || may_have_lattice(input);
 }
 
@@ -114,22 +112,30 @@ struct Workspace {
     Counters* counters;
     Grid* grids;
     Extent* extents; // atom -> its system; null for one large system
-    Shift* wraps;    // by atom, or beside the marks
+    Shift* wraps;    // by atom; by place once binned, if `is_halved`
     Point<T>* sites;
     Exclusions exclusions;
-    unsigned* members; // place -> atom, as they arrived; once binned, row -> its first chunk
-    Count* ends;       // row -> its pairs; then, where they end within a block's segment
+    unsigned* chunks; // long row -> its first
+    Count* ends;      // row -> its pairs; then, where they end within a block's segment
 
     // Without the tree.
     float4* fractions = nullptr; // of a direct system's atoms
     Count* chain = nullptr;      // over the tasks of a walk that counts as it writes
     Bin* homes = nullptr;
-    Point<float>* marks = nullptr;  // for half shells, which take all systems or none
+    Point<float>* marks = nullptr;  // for half shells
     uint8_t* tags = nullptr;        // of the homes
     unsigned* starts = nullptr;     // table entry -> its first place
-    unsigned* table = nullptr;      // entry -> its atoms; once binned, the list of deferred rows
-    Claim* claims = nullptr;        // by atom, in the memory of `ends`
+    unsigned* deferred = nullptr;   // the places of the rows that a team could not take
+    unsigned* sizes = nullptr;      // place -> its row's pairs, if half shells count them
+    Count* tile_starts = nullptr;   // of molecules, if the first kernel counts those
     unsigned* part_pairs = nullptr; // of each part of the deferred rows
+
+    // While the atoms are sorted by bin. These share the memory of what is written later.
+    Buckets buckets;
+    unsigned* entries = nullptr;  // by atom
+    unsigned* members = nullptr;  // by stretch and then by bucket
+    unsigned* offsets = nullptr;  // of each bucket in each stretch
+    unsigned* arrivals = nullptr; // for a bucket that shared memory has no room for
 
     // With it, a site is where the curve has the atom, with its group for a number. The sort
     // borrows the memory from `sites` to the end.
@@ -140,6 +146,9 @@ struct Workspace {
 
     int64_t bytes = 0;
     unsigned direct_atoms; // larger systems are indexed
+    bool is_halved;        // if any system needs bins, all get them, and half shells find the pairs
+    bool may_be_direct;
+    unsigned prefetch_end; // of the places whose tiles fetch ahead
     unsigned tile_size = 1, tiles = 0;
     int lane_bits = 0; // 2^lane_bits lanes share a direct row
     unsigned counts;   // in `ends`
@@ -147,7 +156,7 @@ struct Workspace {
     unsigned segment = 0; // the counts that one block sums
 
     // With a null `base`, this only measures.
-    Workspace(const Input& input, void* base) : counts(row_count(input)) {
+    Workspace(const Input& input, void* base) : buckets(input.atoms), counts(row_count(input)) {
         const Algorithm algorithm = input.options.algorithm;
         direct_atoms = algorithm == Algorithm::CellList || uses_tree(input) ? 0
                        : algorithm == Algorithm::AllPairs                   ? kMostDirectAtoms
@@ -158,9 +167,15 @@ struct Workspace {
         const bool has_extents = input.tensors.batch || atoms <= direct_atoms;
         // Half shells leave the first slots to every atom's own pair. An inactive one has none, and
         // a batch's belong with their systems.
-        const bool halves = input.format == Format::Unordered && !uses_tree(input) &&
-                            may_be_binned(input, direct_atoms) &&
-                            !((input.tensors.active || has_extents) && own_pairs(input) != 0);
+        is_halved = input.format == Format::Unordered && !uses_tree(input) &&
+                    may_be_binned(input, direct_atoms) &&
+                    !((input.tensors.active || has_extents) && own_pairs(input) != 0);
+        may_be_direct = has_extents && direct_atoms != 0;
+        const bool has_sizes = !is_halved && !has_extents && !uses_tree(input) &&
+                               input.options.full && !input.per_pair && !input.tensors.centers;
+        const bool has_molecules = is_halved && may_be_direct && !may_have_lattice(input) &&
+                                   !input.per_pair && !input.tensors.active;
+        prefetch_end = atoms > kMostCachedAtoms ? atoms - kPlacesAhead : 0;
         const auto carve = [&](auto*& part, int64_t count) {
             const uintptr_t address = count != 0 ? reinterpret_cast<uintptr_t>(base) + bytes : 0;
             part = reinterpret_cast<std::remove_reference_t<decltype(part)>>(address);
@@ -178,27 +193,30 @@ struct Workspace {
             carve(written, seeks_by_leaf(input) ? atoms / kWarp + 1 : 0);
         } else {
             // A block of the direct walk has at least a row for each warp.
-            const bool may_be_direct = has_extents && direct_atoms != 0;
             chain_tiles = std::max<unsigned>(may_be_direct ? atoms / kBlockWarps + 1 : 0,
-                                             halves ? ShellTasks(input).most() : 0);
+                                             is_halved ? ShellTasks(input).most() : 0);
             carve(chain, chain_tiles != 0 ? Chain::words_for(chain_tiles) : 0);
             carve(homes, atoms);
-            carve(marks, halves ? atoms + 2 : 0);
+            carve(marks, is_halved || has_sizes ? atoms + 2 : 0);
             const bool has_fractions = may_be_direct && may_have_lattice(input);
-            carve(fractions, has_fractions && !halves ? atoms + 2 : 0);
-            if (has_fractions && halves)
+            carve(fractions, has_fractions && !is_halved ? atoms + 2 : 0);
+            if (has_fractions && is_halved)
                 fractions = reinterpret_cast<float4*>(marks);
             carve(tags, atoms + kWarp);
             carve(starts, atoms + 1);
-            carve(table, atoms);
-            carve(part_pairs, halves ? 0 : kDeferredParts);
+            carve(offsets,
+                  std::max(is_halved || has_sizes ? 0 : atoms, atoms != 0 ? buckets.offsets() : 0));
+            deferred = has_sizes ? reinterpret_cast<unsigned*>(marks) : offsets;
+            carve(part_pairs, is_halved ? 0 : kDeferredParts);
         }
         const int64_t lent = bytes;
         // The tree reads whole leaves.
         carve(sites, (atoms + kWarp - 1) / kWarp * kWarp);
-        carve(members, rows);
-        carve(ends, rows);
-        claims = reinterpret_cast<Claim*>(ends);
+        carve(chunks, rows);
+        // Without rows, only the members need them.
+        carve(ends, is_halved && (has_molecules || !may_be_direct) ? (rows + 1) / 2 : rows);
+        entries = arrivals = chunks, members = reinterpret_cast<unsigned*>(ends);
+        sizes = has_sizes ? chunks : nullptr, tile_starts = has_molecules ? ends : nullptr;
         for (int level = 0; level < kTreeLevels && uses_tree(input); ++level)
             carve(boxes[level], (atoms >> kLevelBits * (level + 1)) + 1);
         if (uses_tree(input))
@@ -211,7 +229,7 @@ struct Workspace {
 
     __device__ Extent extent_at(const Input& input, unsigned place) const {
         Extent extent = extents ? extents[place] : Extent{0, unsigned(input.atoms), true};
-        extent.is_binned |= marks != nullptr;
+        extent.is_binned |= is_halved;
         return extent;
     }
 
@@ -224,11 +242,12 @@ struct Workspace {
         return grids[has_own_grids(input) ? system_of(batch, row) : 0];
     }
 
-    // Keeps the wrap. An inactive atom goes where nothing is near it.
-    __device__ Point<T> site_of(Point<T> point, Shift wrap, bool active) const {
-        if (wrap != 0)
-            wraps[point.atom] = wrap, point.atom |= kWrapped;
-        return active ? point : Point<T>{{NAN, NAN, NAN}, point.atom};
+    // Returns the atom's number as a site has it.
+    __device__ int keep_wrap(int atom, Shift wrap) const {
+        if (wrap == 0)
+            return atom;
+        wraps[atom] = wrap;
+        return atom | kWrapped;
     }
 
     __device__ Site<T> unwrap(Point<T> point) const {
@@ -244,7 +263,7 @@ struct Workspace {
         if (strip.bins == 0)
             return {0, 0};
         const unsigned* start = starts + table.entry(strip.bin);
-        return {start[0], start[strip.bins] - start[0]};
+        return {start[0], start[strip.bins * table.stride] - start[0]};
     }
 };
 

@@ -8,6 +8,8 @@
 namespace tchn {
 namespace {
 
+constexpr int kMostBlocks = 160;
+
 // Atom i meets itself and the half of the others that follow it around a ring.
 __host__ __device__ inline unsigned atom_pairs(unsigned atoms) {
     return atoms * (atoms / 2 + 1);
@@ -16,7 +18,7 @@ __host__ __device__ inline unsigned atom_pairs(unsigned atoms) {
 // All that the blocks share.
 struct Meeting {
     Count running; // a rough total, which only stops a hopeless count
-    Count of_blocks[kAllPairsThreads];
+    Count of_blocks[kMostBlocks];
 };
 
 // `kLattice` is false when the host knows that no axis is periodic.
@@ -26,33 +28,35 @@ struct SmallSystem {
 
     Gravest gravest;
     Grid grid;
-    float reach[3]; // of the cutoff, in fractions of the reduced cell
+    alignas(16) float reach[4]; // of the cutoff, in fractions of the reduced cell
     Shift wraps[kSites];
-    float fractions[kSites][3];
+    alignas(16) float fractions[kSites][4];
 
     __device__ void place(const Input& input) {
         Vec<T> position = load_row<T>(input.tensors.positions, min(threadIdx.x, input.atoms - 1));
+        for (int atom = threadIdx.x + blockDim.x; atom < input.atoms; atom += blockDim.x)
+            prefetch(static_cast<const Vec<T>*>(input.tensors.positions) + atom);
         if (threadIdx.x == 0) {
             gravest.fault = kNoFault;
             grid.cell[0] = grid.cell[1] = grid.cell[2] = {0, 0, 0};
             if constexpr (kLattice)
-                grid = make_grid(input, 0, false);
+                make_grid(input, 0, false, grid);
         }
         __syncthreads();
-        if (const int a = kAllPairsThreads - 1 - threadIdx.x; kLattice && a < 3) {
+        if (const int a = blockDim.x - 1 - threadIdx.x; kLattice && a < 3) {
             const Row scaled = grid.to_grid[a] * input.cutoff;
             // The excess covers the rounding of the fractions.
             reach[a] = grid.periodic[a]
                            ? float(kBinWidth) * sqrtf(float(dot(scaled, scaled))) + 0x1p-19f
                            : 0;
         }
-        for (int atom = threadIdx.x; atom < input.atoms; atom += kAllPairsThreads) {
+        for (int atom = threadIdx.x; atom < input.atoms; atom += blockDim.x) {
             if (atom != threadIdx.x)
                 position = load_row<T>(input.tensors.positions, atom);
             if constexpr (kLattice) {
                 Place place = {};
                 place_atom(input, grid, gravest, atom, position.template as<double>(), 0, place);
-                wraps[atom] = place.packed_wrap();
+                wraps[atom] = place.packed_wrap;
 #pragma unroll
                 for (int a = 0; a < 3; ++a) {
                     const double coordinate = dot(position.template as<double>(), grid.to_grid[a]);
@@ -77,13 +81,13 @@ struct SmallSystem {
         if constexpr (!kLattice)
             return one != two && is_listed(input, {}, point_of<T>(input, one),
                                            point_of<T>(input, two), 0, grid.cell, examined);
-        bool may = true;
-#pragma unroll
-        for (int a = 0; a < 3; ++a) {
-            const float apart = fabsf(fractions[one][a] - fractions[two][a]);
-            may &= fminf(apart, 1 - apart) <= reach[a];
-        }
-        return may;
+        const auto load = [](const float* row) { return *reinterpret_cast<const float4*>(row); };
+        const auto is_near = [](float from, float to, float reach) {
+            return fminf(fabsf(from - to), 1 - fabsf(from - to)) <= reach;
+        };
+        const float4 from = load(fractions[one]), to = load(fractions[two]), most = load(reach);
+        return is_near(from.x, to.x, most.x) & is_near(from.y, to.y, most.y) &
+               is_near(from.z, to.z, most.z);
     }
 };
 
@@ -122,7 +126,8 @@ struct PairShare {
     const SmallSystem<T, kLattice>& system;
     unsigned* kept; // the share above two atoms of 11 bits
     int share_bits = 0;
-    unsigned first_item, stride, end, count = 0;
+    int run_bits = 0;
+    unsigned items, length, end, count = 0;
     bool holds_all = false; // the last sifting kept the whole share
 
     __device__ PairShare(const Input& input, const SmallSystem<T, kLattice>& system, unsigned* kept)
@@ -131,12 +136,19 @@ struct PairShare {
         while (share_bits < 10 && (1 << share_bits) < system.most_images() &&
                pairs << share_bits <= grid_threads() / 2)
             ++share_bits;
-        // Neighbouring items tend to cost alike, so with a lattice the warps take them in turn.
-        const unsigned items = pairs << share_bits, warps = grid_threads() / kWarp,
-                       warp = grid_thread() / kWarp;
-        const unsigned length = Segment::length(items, warps);
-        stride = kLattice ? warps : 1, first_item = min(kLattice ? warp : warp * length, items);
-        end = min(length, Segment::length(items - first_item, stride));
+        items = pairs << share_bits, length = Segment::length(items, grid_threads() / kWarp);
+        if (kLattice)
+            run_bits = min(highest_bit(length / 4 | 1), 5);
+        end = length = (length + lowest_bits(run_bits)) >> run_bits << run_bits;
+    }
+
+    // Neighbouring items tend to cost alike, so with a lattice the warps take short runs of them in
+    // turn. A run's lanes read different banks.
+    __device__ unsigned item_at(unsigned own) const {
+        const unsigned warps = grid_threads() / kWarp, warp = grid_thread() / kWarp;
+        return kLattice
+                   ? ((own >> run_bits) * warps + warp) << run_bits | (own & lowest_bits(run_bits))
+                   : warp * length + own;
     }
 
     // Keeps what it can of the items from `first` on, and returns where it stopped.
@@ -146,11 +158,11 @@ struct PairShare {
         __syncwarp();
 #pragma unroll 1
         for (count = 0; first < end && count <= kKeptPairs - kWarp; first += kWarp) {
-            const unsigned item = first_item + stride * min(first + lane_id(), end - 1),
-                           pair = item >> share_bits;
+            const unsigned own = first + lane_id(), item = item_at(own);
+            const unsigned pair = min(item, items - 1) >> share_bits;
             const unsigned step = (pair + 0.5f) * per_atom, one = pair - step * atoms;
             const unsigned two = one + step < atoms ? one + step : one + step - atoms;
-            const bool keeps = first + lane_id() < end & (2 * step != atoms | one < two) &
+            const bool keeps = own < end & item < items & (2 * step != atoms | one < two) &
                                system.may_list(input, one, two);
             const unsigned lanes = __ballot_sync(kAllLanes, keeps);
             if (keeps)
@@ -231,14 +243,14 @@ __global__ void __launch_bounds__(kAllPairsThreads)
         found += __popc(__ballot_sync(kAllLanes, is_listed));
         if (!is_metered || found - reported < kPairsPerReport)
             return true;
-        const Count running = lane_id() == 0 ? atomicAdd(&meeting->running, found - reported) : 0;
+        const Count running = add_for_warp(&meeting->running, found - reported);
         reported = found;
-        return from_lane(running, 0) << input.options.full <= input.stop_count;
+        return running << input.options.full <= input.stop_count;
     });
     if (lane_id() == 0)
         of_warps[threadIdx.x / kWarp] = found;
     __syncthreads();
-    const Count of_warp = lane_id() < kWarps ? of_warps[lane_id()] : 0,
+    const Count of_warp = lane_id() < blockDim.x / kWarp ? of_warps[lane_id()] : 0,
                 through = inclusive_sum(of_warp);
     Count before = from_lane(through - of_warp, warp_in_block()),
           total = from_lane(through, kWarp - 1);
@@ -247,9 +259,10 @@ __global__ void __launch_bounds__(kAllPairsThreads)
             meeting->of_blocks[blockIdx.x] = total;
         grid_barrier();
         Count earlier = total = 0;
-#pragma unroll 4
-        for (unsigned block = lane_id(); block < gridDim.x; block += kWarp) {
-            const Count of_block = meeting->of_blocks[block];
+#pragma unroll
+        for (unsigned first = 0; first < kMostBlocks; first += kWarp) {
+            const unsigned block = first + lane_id();
+            const Count of_block = block < gridDim.x ? meeting->of_blocks[block] : 0;
             total += of_block, earlier += block < blockIdx.x ? of_block : 0;
         }
         before += warp_sum(earlier), total = warp_sum(total);
@@ -283,10 +296,12 @@ bool fits_one_block(const Input& input, int64_t slots) {
 template <auto kKernel>
 void launch_all_pairs(const Search& search, Launcher& launch) {
     const int64_t slots = search.pass == Pass::Whole ? search.output.slots : 0;
-    const int64_t most = std::min({launch.most_together<kKernel, kAllPairsThreads>(),
-                                   search.multiprocessors, kAllPairsThreads});
-    launch.together(kKernel, fits_one_block(search.input, slots) ? 1 : most, kAllPairsThreads,
-                    search, static_cast<Meeting*>(search.scratch));
+    const int64_t most = std::min(
+        {launch.most_together<kKernel, kAllPairsThreads>(), search.multiprocessors, kMostBlocks});
+    const int threads =
+        search.input.atoms > kFewAllPairsThreads ? kAllPairsThreads : kFewAllPairsThreads;
+    launch.together(kKernel, fits_one_block(search.input, slots) ? 1 : most, threads, search,
+                    static_cast<Meeting*>(search.scratch));
 }
 
 } // namespace

@@ -67,8 +67,9 @@ template <typename T>
 __device__ inline void finish_counts(const Search& search, const Workspace<T>& work) {
     __syncthreads();
     unsigned longest = 0, crowded = ~0u;
-    work.counters->zeroed.pairs.add(scan_segment<Count>(
-        Segment(work.counts, work.segment), [&](unsigned task) { return work.ends[task]; },
+    const Segment own(work.counts, work.segment);
+    work.counters->zeroed.pairs.add(scan_in_block<Count>(
+        own.begin, own.end, [&](unsigned task) { return work.ends[task]; },
         [&](unsigned task, Count before, Count pairs) {
             work.ends[task] += before;
             longest = max(longest, unsigned(min(pairs, Count{~0u})));

@@ -13,9 +13,9 @@ __device__ inline void defer_rows(const Workspace<T>& work, unsigned first, unsi
     if (deferred == 0)
         return;
     unsigned& rows = work.counters->zeroed.deferred_rows;
-    const unsigned at = from_lane(lane_id() == 0 ? atomicAdd(&rows, __popc(deferred)) : 0, 0);
+    const unsigned at = add_for_warp<unsigned>(&rows, __popc(deferred));
     if (deferred >> lane_id() & 1)
-        work.table[at + rank_in(deferred)] = first + lane_id();
+        work.deferred[at + rank_in(deferred)] = first + lane_id();
 }
 
 struct DeferredTasks {
@@ -28,21 +28,21 @@ struct DeferredTasks {
     }
 };
 
-// The whole grid takes part, and then sees every row's count.
+// The whole grid takes part, and then sees the counts. Unless `are_new`, only the parts need them.
 template <typename T>
-__device__ inline void count_deferred_rows(const Input& input, const Workspace<T>& work) {
-    grid_barrier();
+__device__ inline void count_deferred_rows(const Input& input, const Workspace<T>& work,
+                                           bool are_new) {
     const DeferredTasks tasks(work);
-    if (tasks.count == 0)
+    if (tasks.count == 0 || (!are_new && tasks.parts == 1))
         return;
-    Meter meter = {input, *work.counters};
+    Meter meter = {input, *work.counters, are_new};
     for (unsigned task = grid_thread() / kWarp; task < tasks.count && !meter.stopped;
          task += grid_threads() / kWarp) {
-        const unsigned place = work.table[task / tasks.parts];
+        const unsigned place = work.deferred[task / tasks.parts];
         walk_row(input, work, place, {task % tasks.parts, tasks.parts}, meter,
                  [&](bool is_listed, Point<T>, Shift) { meter.own += is_listed; });
         const Count found = meter.end_task();
-        if (lane_id() == 0)
+        if (lane_id() == 0 && are_new)
             atomicAdd(work.ends + work.atom_at(place), found);
         if (lane_id() == 0 && tasks.parts > 1)
             work.part_pairs[task] = found;
@@ -53,7 +53,7 @@ __device__ inline void count_deferred_rows(const Input& input, const Workspace<T
 template <typename T>
 __device__ inline void write_deferred_part(const Search& search, const Workspace<T>& work,
                                            unsigned task, unsigned parts) {
-    const unsigned place = work.table[task / parts];
+    const unsigned place = work.deferred[task / parts];
     const Share share = {task % parts, parts};
     const int atom = work.atom_at(place);
     const Allotment row = Allotment::of(work, atom);
@@ -80,6 +80,8 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
     const DeferredTasks tasks(work);
     if (tasks.count == 0 || conclude(search, final_tally(work)).fault != 0)
         return;
+    if (work.sizes)
+        count_deferred_rows(search.input, work, false);
     for (unsigned task = grid_thread() / kWarp; task < tasks.count; task += grid_threads() / kWarp)
         write_deferred_part(search, work, task, tasks.parts);
     grid_barrier();

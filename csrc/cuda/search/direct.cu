@@ -185,7 +185,7 @@ __global__ void __launch_bounds__(kBlockThreads, blocks_per_sm<T>(kBlockWarps, k
                 bool follows_prepare) {
     __shared__ DirectMemory<T> memories[kBlockWarps];
     const Input& input = search.input;
-    // The walk needs only what `prepare` wrote, and so goes on beside the kernel between.
+    // The walk needs only what `prepare` wrote, and so goes on beside the kernels between.
     if (follows_prepare)
         await_previous_kernel();
     if (is_skipped(search))
@@ -197,7 +197,7 @@ __global__ void __launch_bounds__(kBlockThreads, blocks_per_sm<T>(kBlockWarps, k
     const Extent extent = work.extents[atom];
     const Count note = read_notes(input, work);
     // Half shells have all the systems. Their kernel must still end up waiting for the bins.
-    if (note == kSomeAreBinned && work.marks) {
+    if (note == kSomeAreBinned && work.is_halved) {
         admit_next_kernel();
         return blockIdx.x == 0 ? await_previous_kernel() : void();
     }

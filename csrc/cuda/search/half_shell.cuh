@@ -36,6 +36,14 @@ struct HalfShellMemory {
         unsigned end, tag;
     };
 
+    // Only `lay_pieces` needs these, so they leave the registers to the tests.
+    struct alignas(16) Line {
+        Bin home; // the leader's
+        int span; // from there to the last member's, along x
+        Vec<float> origin;
+        float furthest; // the largest square of a centre
+        Share share;
+    } line;
     float4 terms[kShellCentres];
     Piece pieces[kWarp]; // the occupied ones
 };
@@ -49,8 +57,8 @@ struct alignas(16) KnownSystem {
 
     __device__ void forget() { table.system.first = ~0u; }
 
-    __device__ void learn(const Grid& own, Range system) {
-        const Table laid(own, system);
+    __device__ void learn(const Input& input, const Grid& own, Range system) {
+        const Table laid(input, own, system);
         table = laid, wrap_error = own.wrap_error, grid = &own, across = 2 * own.reach[0] + 1;
         pieces = (laid.strips() / 2 + 1) * (2 * own.reach[0] + 1);
     }
@@ -70,7 +78,7 @@ struct PieceAt {
     }
 };
 
-template <typename T>
+template <typename T, Wraps kWraps = Wraps::ByPlace>
 struct HalfShell {
     const Input& input;
     const Workspace<T>& work;
@@ -82,25 +90,26 @@ struct HalfShell {
     const Table& table = known.table;
     int flags = 0; // of all marks seen; any image counts as a wrap
 
-    // Calls `take(chunk, cursor)` for each chunk of `share` from `at` on, until that returns false.
-    template <typename Take>
-    __device__ void walk(const Share share, ShellCursor at, Take take) {
+    // Calls `take(chunk, cursor)` for each chunk of the share from `at` on, until that returns
+    // false. `share()` is asked anew for each group, so that it takes no registers meanwhile.
+    template <typename ShareOf, typename Take>
+    __device__ void walk(ShareOf share, ShellCursor at, Take take) {
 #pragma unroll 1
         for (; at.centres != 0; at.batch = 0) {
-            Group group = {share};
-            if (!gather(group, at.centres))
+            Group group;
+            if (!gather(share(), group, at.centres))
                 return;
-            // Warps take turns with many batches of pieces, and otherwise each has a part of every
-            // piece.
-            Share turns = {0, 1};
-            if (known.pieces >= group.share.parts * kWarp)
-                turns = group.share, group.share = {0, 1};
 #pragma unroll 1
             for (;; ++at.batch, at.number = 0) {
-                const unsigned first = (at.batch * turns.parts + turns.part) * kWarp;
+                // Warps take turns with many batches of pieces, and otherwise each has a part of
+                // every piece.
+                Share part = memory.line.share;
+                unsigned first = at.batch * kWarp;
+                if (rarely(known.pieces >= part.parts * kWarp))
+                    first = first * part.parts + part.part * kWarp, part = {0, 1};
                 if (first >= known.pieces)
                     break;
-                const Batch batch = lay_pieces(group, first + lane_id());
+                const Batch batch = lay_pieces(group, part, first + lane_id());
                 if (batch.total == 0)
                     continue;
                 Fetched next = fetch(batch, at.number);
@@ -120,12 +129,7 @@ struct HalfShell {
 
 private:
     struct Group {
-        Share share;
         unsigned members, leader;
-        Bin home; // the leader's
-        int span; // from there to the last member's, along x
-        Vec<float> origin;
-        float furthest; // the largest square of a centre
     };
 
     // The pieces that a warp has looked up. Their places are numbered in twos.
@@ -153,11 +157,13 @@ private:
     }
 
     // Finds the first group among `centres`, and leaves only those that are this warp's to do.
-    __device__ bool gather(Group& group, unsigned& centres) {
+    __device__ bool gather(Share share, Group& group, unsigned& centres) {
         const unsigned lane = lane_id();
         const unsigned place = min(tile + lane % kShellCentres, input.atoms - 1);
         const Bin home = work.homes[place];
         const Point<float> mark = load_mark(work.marks + place);
+        if (place < work.prefetch_end && lane < kShellCentres)
+            prefetch_far(work.homes + place + kPlacesAhead);
         const Range system = work.extent_at(input, place).atoms();
         bool is_wanted = place == tile + lane && lane < kShellCentres;
         if (rarely(input.tensors.active))
@@ -165,15 +171,15 @@ private:
         // Warps that share a tile divide its lines first, so that each has but one to look up.
         unsigned line = 0; // its first lane
         Range parts = {0, 1};
-        if (group.share.parts > 1) {
+        if (share.parts > 1) {
             // Lines that hash alike merely share their warps.
             const Count key = Count{system.first} << 32 | (home.y * 0x9E3779B1u ^ home.z);
             line = __ffs(__match_any_sync(kAllLanes, key)) - 1;
             const unsigned lines = __ballot_sync(kAllLanes, line == lane);
             const Share of_line = {unsigned(__popc(lines & lowest_bits(line))),
                                    unsigned(__popc(lines))};
-            parts = of_line.roughly_of({0, group.share.parts}), parts.count = max(parts.count, 1);
-            is_wanted &= group.share.part - parts.first < parts.count;
+            parts = of_line.roughly_of({0, share.parts}), parts.count = max(parts.count, 1);
+            is_wanted &= share.part - parts.first < parts.count;
         }
         if ((centres &= __ballot_sync(kAllLanes, is_wanted)) == 0)
             return false;
@@ -183,51 +189,61 @@ private:
         const bool is_known = table.system.first == from_lane(system.first, leader);
         __syncwarp();
         if (rarely(!is_known) && lane == leader)
-            known.learn(work.grid_at(input, place), system);
+            known.learn(input, work.grid_at(input, place), system);
         __syncwarp();
-        group.home = from_lane(home, leader), group.origin = from_lane(mark.position, leader);
+        const Bin first = from_lane(home, leader);
+        const Vec<float> origin = from_lane(mark.position, leader);
         bool is_member = centres >> lane & 1 & (system.first == table.system.first) &
-                         table.share_line(home, group.home) & (home.x - group.home.x < kTileSpan);
-        if (group.share.parts > 1) {
+                         table.share_line(home, first) & (home.x - first.x < kTileSpan);
+        if (share.parts > 1) {
             is_member &= line == from_lane(line, leader);
-            group.share = {group.share.part - from_lane(parts.first, leader),
-                           from_lane(parts.count, leader)};
+            share = {share.part - from_lane(parts.first, leader), from_lane(parts.count, leader)};
         }
         group.members = __ballot_sync(kAllLanes, is_member);
-        group.span = from_lane(home.x, highest_bit(group.members)) - group.home.x;
-        const Vec<float> at = scaled(mark.position, group.origin * -scale);
+        const Vec<float> at = scaled(mark.position, origin * -scale);
         const Local local = {at, fmaf(at.x, at.x, fmaf(at.y, at.y, at.z * at.z))};
         if (lane < kShellCentres)
             memory.terms[lane] = is_member ? local.terms() : float4{0, 0, 0, kFar};
-        group.furthest = warp_max(is_member ? local.square : 0);
+        const float furthest = warp_max(is_member ? local.square : 0);
+        if (lane == highest_bit(group.members))
+            memory.line = {first, home.x - first.x, origin, furthest, share};
+        __syncwarp();
         return true;
     }
 
     // Each lane looks up the piece with its `number`.
-    __device__ Batch lay_pieces(const Group& group, unsigned number) {
+    __device__ Batch lay_pieces(Group group, Share share, unsigned number) {
+        const HalfShellMemory::Line line = memory.line;
         const auto [runs, y, z] = PieceAt(known, number);
-        const Range run = table.run_around(group.home);
+        const Range run = table.run_around(line.home);
         const int start = runs * int(run.count) - int(run.first);
         const int begin = max(start, -table.reach.x);
-        const int end = min(start + int(run.count), group.span + table.reach.x + 1);
-        Strip strip(table, group.home, {begin, y, z}, 0);
+        const int end = min(start + int(run.count), line.span + table.reach.x + 1);
+        Strip strip(table, line.home, {begin, y, z}, 0);
         // In its own line, an atom meets only those after it.
         const bool is_home = number == known.across / 2;
         strip.bins = number < known.pieces & number >= known.across / 2 ? max(end - begin, 0) : 0;
         Range range = work.atoms_in(table, strip);
+        // A later tile's shell lies much like this one's, and the outputs have evicted it.
+        if (tile < work.prefetch_end && range.count != 0) {
+            const unsigned last = input.atoms - kShellCentres;
+            const Point<float>* marks = work.marks + min(range.first + kPlacesAhead, last);
+            prefetch_far(marks), prefetch_far(marks + kShellCentres / 2);
+            prefetch_far(work.starts + min(table.entry(strip.bin) + kPlacesAhead, last));
+        }
         if (const unsigned next = tile + group.leader + 1; is_home)
             range = {next, range.first + range.count - next};
-        if (group.share.parts > 1)
-            range = group.share.roughly_of(range);
+        if (share.parts > 1)
+            range = share.roughly_of(range);
 
-        Vec<float> origin = group.origin * -scale;
+        Vec<float> origin = line.origin * -scale;
         float size = max_abs(origin);
         Shift image = 0;
         if (strip.bins != 0 && (strip.laps.x | strip.laps.y | strip.laps.z) != 0) {
             const Grid& grid = *known.grid;
             image = strip.image(grid), flags |= kWrapped;
             const Row moved =
-                pair_delta<double>(group.origin.template as<double>(), {}, image, grid.cell);
+                pair_delta<double>(line.origin.template as<double>(), {}, image, grid.cell);
             origin = (moved * double(scale)).as<float>();
             size = fmaxf(size, max_abs(origin));
         }
@@ -240,7 +256,7 @@ private:
         __syncwarp();
         // A candidate that matters is at most a cutoff further out than a centre.
         const float tolerance = centres_tolerance(
-            fmaf(warp_max(size) + 1, 0x1p-21f, known.wrap_error), 3 * group.furthest + 3);
+            fmaf(warp_max(size) + 1, 0x1p-21f, known.wrap_error), 3 * line.furthest + 3);
         return {range.count != 0 ? twos.own.first : ~0u, warp_max(is_home ? twos.own.count : 0),
                 twos.total, tolerance < 0.05f ? tolerance : INFINITY, table.is_hashed};
     }
@@ -318,8 +334,11 @@ private:
     }
 
     __device__ bool is_near(unsigned centre, unsigned candidate, Shift image) const {
-        const Site<T> from = whole_site(work, centre, plain_site(work, centre));
-        const Site<T> to = whole_site(work, candidate, plain_site(work, candidate));
+        const auto site_at = [&](unsigned place) {
+            return kWraps == Wraps::ByAtom ? work.unwrap(work.sites[place])
+                                           : whole_site(work, place, plain_site(work, place));
+        };
+        const Site<T> from = site_at(centre), to = site_at(candidate);
         const Vec<T> delta = pair_delta(from.point.position, to.point.position,
                                         image + from.wrap - to.wrap, known.grid->cell);
         return dot(delta, delta) < T(input.threshold);

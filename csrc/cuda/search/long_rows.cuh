@@ -71,7 +71,7 @@ struct LongRow {
         const unsigned chunks = (length + kRowQueue - 1) / kRowQueue;
         unsigned first = 0;
         if (lane_id() == 0) {
-            work.members[row] = first = atomicAdd(&work.counters->zeroed.long_chunks, chunks);
+            work.chunks[row] = first = atomicAdd(&work.counters->zeroed.long_chunks, chunks);
             atomicMax(&work.counters->zeroed.longest_chunks, chunks);
         }
         first = from_lane(first, 0);
@@ -102,7 +102,7 @@ struct Chunk {
         const bool matrix = search.input.format == Format::Matrix;
         row = matrix ? int64_t{atom} * search.output.width : rows[atom];
         length = matrix ? rows[atom] : rows[atom + 1] - row;
-        begin = int64_t{chunk - work.members[atom]} * kRowQueue;
+        begin = int64_t{chunk - work.chunks[atom]} * kRowQueue;
         end = min(begin + kRowQueue, length);
     }
 };

@@ -8,13 +8,33 @@ namespace tchn {
 // Shifts are counted from the wrap of the tile's first atom, so that most are zero.
 template <typename T>
 struct QueueMemory {
-    static constexpr unsigned kChunks = 2;
+    static constexpr unsigned kChunks = 2, kPairs = kWarp * 2 * kShellCentres; // any one chunk fits
 
     Point<T> centres[kShellCentres], partners[kChunks * 2 * kWarp];
     alignas(16) Shift wraps[kShellCentres], shifts[kChunks * 2 * kWarp];
-    uint16_t codes[kQueuedPairs]; // the partner above the centre
+    uint16_t codes[kPairs]; // the partner above the centre
     Turntable<T> turntable;
-    static_assert(kQueuedPairs >= kWarp * kShellCentres, "half a chunk must fit");
+};
+
+// A copy of the cell that a warp has last needed. A load from global memory would wait behind the
+// stores in every round.
+struct KnownCell {
+    Row rows[3];
+    const Grid* grid;
+
+    __device__ void forget() { grid = nullptr; }
+
+    __device__ const Row* of(const Grid& own) {
+        if (rarely(grid != &own)) {
+            __syncwarp();
+            if (lane_id() < 9)
+                (&rows[0].x)[lane_id()] = (&own.cell[0].x)[lane_id()];
+            if (lane_id() == 0)
+                grid = &own;
+            __syncwarp();
+        }
+        return rows;
+    }
 };
 
 // The two atoms of a lane's chunk, as `plain_site` gives them.
@@ -50,16 +70,9 @@ struct PairQueue {
             memory.centres[lane_id()] = site.point, memory.wraps[lane_id()] = site.wrap - wrap;
     }
 
-    __device__ bool has_room(unsigned pairs) const {
-        return chunks < memory.kChunks && queued + pairs <= kQueuedPairs;
-    }
-
-    // As many of a chunk's hits as an empty queue has room for. `pairs` becomes their number.
-    __device__ static unsigned first_helping(unsigned hits, unsigned& pairs) {
-        pairs = warp_sum(unsigned(__popc(hits)));
-        if (rarely(pairs > kQueuedPairs))
-            hits &= lowest_bits(kShellCentres), pairs = warp_sum(unsigned(__popc(hits)));
-        return hits;
+    __device__ bool has_room(unsigned hits) const {
+        return chunks < memory.kChunks &&
+               queued + warp_sum(unsigned(__popc(hits))) <= memory.kPairs;
     }
 
     __device__ void stage(unsigned first, unsigned hits, const Partners<T>& partners) {
@@ -81,9 +94,10 @@ struct PairQueue {
     }
 
     // Of the chunk that has just been staged.
-    __device__ void enlist(unsigned hits, unsigned pairs) {
+    __device__ void enlist(unsigned hits) {
         const unsigned own = __popc(hits), code = (chunks * kWarp + lane_id()) * kWarp;
         uint16_t* codes = memory.codes + (queued + inclusive_sum(own) - own);
+        queued += warp_sum(own), ++chunks;
 #pragma unroll 1
         for (int most = warp_max(own); most > 0; most -= 4, codes += 4) {
 #pragma unroll
@@ -94,7 +108,6 @@ struct PairQueue {
                 hits &= lowest_bits(bit);
             }
         }
-        queued += pairs, ++chunks;
     }
 
     // The hits of a chunk that a selection keeps.
@@ -103,34 +116,30 @@ struct PairQueue {
         const Row* cell = work.grid_at(search.input, tile + chunk.leader).cell;
         kept[lane_id()] = chunk.hits;
         stage(chunk.first, chunk.hits, {work, chunk.first, chunk.image});
+        enlist(chunk.hits);
+        __syncwarp();
 #pragma unroll 1
-        for (unsigned rest = chunk.hits, pairs; __any_sync(kAllLanes, rest != 0);) {
-            const unsigned hits = first_helping(rest, pairs);
-            enlist(hits, pairs), rest ^= hits;
-            __syncwarp();
-#pragma unroll 1
-            for (unsigned done = 0; done < pairs; done += kWarp) {
-                const unsigned code = memory.codes[min(done + lane_id(), pairs - 1)];
-                if (!is_selected(search.input, work.exclusions, centre(code), partner(code),
-                                 is_shifted ? shift(code) : 0, cell))
-                    atomicAnd(kept + code / kWarp, ~(1u << code % kWarp));
-            }
-            __syncwarp();
-            chunks = queued = 0;
+        for (unsigned done = 0; done < queued; done += kWarp) {
+            const unsigned code = memory.codes[min(done + lane_id(), queued - 1)];
+            if (!is_selected(search.input, work.exclusions, centre(code), partner(code),
+                             is_shifted ? shift(code) : 0, cell))
+                atomicAnd(kept + code / kWarp, ~(1u << code % kWarp));
         }
-        is_shifted = centres_are_shifted;
+        __syncwarp();
+        chunks = queued = 0, is_shifted = centres_are_shifted;
         return kept[lane_id()];
     }
 
     // Empties the queue into the slots from `next` on, which exists. A full list's mirror images
     // follow each round.
     template <typename Index>
-    __device__ void write(unsigned leader, int64_t& next) {
+    __device__ void write(unsigned leader, KnownCell& cell, int64_t& next) {
         const unsigned slots = queued << search.input.options.full;
         const unsigned room = min(search.output.slots - next, int64_t{slots});
         __syncwarp();
         if (is_shifted || room != slots)
-            write_rounds<Index, false>(next, room, work.grid_at(search.input, tile + leader).cell);
+            write_rounds<Index, false>(next, room,
+                                       cell.of(work.grid_at(search.input, tile + leader)));
         else
             write_rounds<Index, true>(next, room, nullptr);
         __syncwarp();

@@ -12,7 +12,7 @@ template <typename T, typename Take>
 __device__ inline void walk_row(const Input& input, const Workspace<T>& work, unsigned place,
                                 Share share, Meter& meter, Take take) {
     const Grid& grid = work.grid_at(input, place);
-    const Table table(grid, work.extent_at(input, place).atoms());
+    const Table table(input, grid, work.extent_at(input, place).atoms());
     const Site<T> own = work.unwrap(work.sites[place]);
     const Bin home = work.homes[place];
     const auto test = [&](bool exists, unsigned source, Shift image, unsigned tag) {

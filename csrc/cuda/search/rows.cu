@@ -1,5 +1,6 @@
-// Every list whose rows follow the order of the atoms: sorted lists, matrices and batches. Each
-// system is searched directly or through its bins, as the device finds best.
+// Every list whose rows follow the order of the atoms: sorted lists, matrices, and the unordered
+// ones that half shells cannot take. Each system is searched directly or through its bins, as the
+// device finds best.
 #include "cuda/index/binning.cuh"
 #include "cuda/search/sequence.cuh"
 #include "cuda/search/tile_rows.cuh"
@@ -13,19 +14,16 @@ __global__ void __launch_bounds__(Team::kThreads, blocks_per_sm<T>(kTeamWarps, k
     count_rows(const __grid_constant__ Search search, const __grid_constant__ Workspace<T> work) {
     __shared__ TileRowCounting<T> memory;
     const Input& input = search.input;
-    if (!begins(search))
+    // The direct walk needs only what the first kernel wrote, until it has waited.
+    admit_next_kernel();
+    await_previous_kernel();
+    if (is_skipped(search))
         return;
-    const Count note = read_notes(input, work);
-    hash_exclusions(input, work, note);
-    // The atoms of one large system are not checked yet, and their faults come before the others.
-    const bool bins = note == kSomeAreBinned || !work.extents;
-    if (bins && bin_atoms(input, work) && note >= kSomeAreBinned) {
-        grid_barrier();
+    if (work.counters->zeroed.any_binned) {
         Team team;
         count_tile_rows(input, work, team, memory);
-        if (grid_thread() == 0)
-            work.counters->zeroed.any_binned = true;
-        count_deferred_rows(input, work);
+        grid_barrier();
+        count_deferred_rows(input, work, true);
         if (!work.chain)
             finish_counts(search, work);
     }
@@ -62,7 +60,11 @@ void Sequence<T>::rows() {
     const bool may_bin = may_be_binned(input, work.direct_atoms);
     const int64_t tiles = lay_tiles(kTeamWarps);
     const bool is_all_direct = !may_bin && input.exclusion_count == 0;
-    if (!is_all_direct)
+    if (!is_all_direct && search.pass != Pass::Fill)
+        finish_binning(search, work, launch);
+    if (work.sizes)
+        row_sizes();
+    else if (may_bin)
         count<count_rows<T>, kThreads>(std::max<int64_t>(tiles, kLeastRowBlocks));
     if (work.chain)
         direct(is_all_direct);

@@ -1,15 +1,22 @@
 // The search's entry points: which way a search goes.
 #include "cuda/emit/store.cuh"
+#include "cuda/index/binning.cuh"
 #include "cuda/index/describe.cuh"
 #include "cuda/search/sequence.cuh"
 
 namespace tchn {
 namespace {
 
+// The first kernel. A pass that fills launches none, but must know how many notes it has left.
 template <typename T>
 void start(Sequence<T>& sequence) {
     const Input& input = sequence.input;
     Workspace<T>& work = sequence.work;
+    if (work.tile_starts)
+        return sequence.start_molecules();
+    const bool launches = sequence.search.pass != Pass::Fill;
+    if (!work.extents && !uses_tree(input))
+        return launches ? start_binning(sequence.search, work, sequence.launch) : void();
     // A block lays its grids in one warp, so short segments lay many at once.
     const int64_t blocks =
         work.extents ? blocks_for(input.atoms, 2 * kWarp) : sequence.over(input.atoms / 4);
@@ -17,7 +24,8 @@ void start(Sequence<T>& sequence) {
     work.preparing_blocks =
         std::min<int64_t>({std::max(blocks, sequence.over(input.exclusion_count / 4)),
                            sequence.search.multiprocessors, kMaxPreparingBlocks});
-    sequence.launch(prepare<T>, work.preparing_blocks, kBlockThreads, sequence.search, work);
+    if (launches)
+        sequence.launch(prepare<T>, work.preparing_blocks, kBlockThreads, sequence.search, work);
 }
 
 template <typename T>
@@ -30,11 +38,10 @@ cudaError_t run(const Search& search) {
     } else if (tries_all_pairs(input)) {
         sequence.all_pairs();
     } else {
-        if (search.pass != Pass::Fill)
-            start(sequence);
-        uses_tree(input)      ? sequence.tree()
-        : sequence.work.marks ? sequence.unordered()
-                              : sequence.rows();
+        start(sequence);
+        uses_tree(input)          ? sequence.tree()
+        : sequence.work.is_halved ? sequence.unordered()
+                                  : sequence.rows();
     }
     return sequence.launch.error;
 }

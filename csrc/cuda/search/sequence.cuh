@@ -14,9 +14,12 @@ struct Sequence {
     Launcher launch{search.stream, search.overlap_launches, search.multiprocessors};
 
     void all_pairs();
+    void start_molecules();
+    void molecules();
     void unordered();
     void direct(bool follows_prepare);
     void rows();
+    void row_sizes();
     void tree();
     void leaf_rows();
 
@@ -37,17 +40,18 @@ struct Sequence {
         return std::min<int64_t>(blocks, launch.most_together<kKernel, kThreads>());
     }
 
-    template <auto kKernel, int kThreads = kBlockThreads>
-    void together(int64_t blocks) {
-        launch.together(kKernel, at_once<kKernel, kThreads>(blocks), kThreads, search, work);
+    template <auto kKernel, int kThreads = kBlockThreads, typename... More>
+    void together(int64_t blocks, const More&... more) {
+        launch.together(kKernel, at_once<kKernel, kThreads>(blocks), kThreads, search, work,
+                        more...);
     }
 
     // A pass that fills launches nothing, but must know how the counts were summed.
-    template <auto kKernel, int kThreads = kBlockThreads>
-    void count(int64_t blocks) {
+    template <auto kKernel, int kThreads = kBlockThreads, typename... More>
+    void count(int64_t blocks, const More&... more) {
         work.segment = Segment::length(work.counts, at_once<kKernel, kThreads>(blocks));
         if (search.pass != Pass::Fill)
-            together<kKernel, kThreads>(blocks);
+            together<kKernel, kThreads>(blocks, more...);
     }
 };
 

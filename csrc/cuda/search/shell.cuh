@@ -83,7 +83,7 @@ __device__ inline void lay_shell(const Input& input, const Workspace<T>& work, C
     const Grid& grid = work.grid_at(input, leader);
     const Bin from = work.homes[leader], home = work.homes[own];
     const Point<T> point = work.sites[own];
-    const Table table(grid, work.extent_at(input, leader).atoms());
+    const Table table(input, grid, work.extent_at(input, leader).atoms());
     const bool joins = own - table.system.first < table.system.count &&
                        table.share_line(home, from) && home.x - from.x < kTileSpan;
     const unsigned members = wanted & __ballot_sync(kAllLanes, joins);

@@ -1,7 +1,8 @@
 // One warp's way through the tasks of an unordered list. It counts a task's pairs and holds the
 // hits. It writes them after counting its next task, by when those before have all been counted.
 //
-// This loop just fits the instruction cache of an H100. A tenth more code makes it much slower.
+// This loop just fits the instruction cache of an H100. A quarter more code costs up to a tenth of
+// the time.
 #pragma once
 
 #include "cuda/search/counting.cuh"
@@ -25,12 +26,20 @@ struct alignas(8) HeldChunk {
     __device__ bool has_image() const { return bits >= kHasImage; }
 };
 
-// As much of a task as a warp can hold.
-struct Stint {
+// What a lane holds in local memory, since few tasks need it.
+struct Surplus {
+    HeldChunk chunks[kHeldChunks - kChunksOnChip];
+    Shift images[kHeldChunks];
+};
+
+// As much of a task as a warp can hold. It is kept on chip, which leaves the registers to the
+// tests.
+struct alignas(16) Stint {
     unsigned task;
-    unsigned chunks = 0; // one more than fit, if the task goes on
-    bool has_wraps = false;
-    Count reserved = 0; // the pairs before it, in a race
+    unsigned chunks; // one more than fit, if the task goes on
+    bool has_wraps;
+    ShellCursor rest; // where it does
+    Count reserved;   // the pairs before it, in a race
 };
 
 template <typename T, bool kSelects>
@@ -46,9 +55,10 @@ struct WalkerMemory {
 
     // A selection needs the queue during the walk.
     std::conditional_t<kSelects, Both, Either> current;
-    HeldChunk held[2][kHeldChunks][kWarp];
-    ShellCursor rests[2];
+    HeldChunk held[2][kChunksOnChip][kWarp];
+    Stint stints[2];
     KnownSystem system;
+    KnownCell cell;
 };
 
 // `kSelects` if a selection must look at each pair.
@@ -57,121 +67,152 @@ struct ShellWalker {
     const Search& search;
     const Workspace<T>& work;
     WalkerMemory<T, kSelects>& memory;
-    const TileParts parts;
+    const TileParts& parts;
     const Chain chain;
     Meter meter = {search.input, *work.counters};
-    unsigned side = 0; // which of the two stints that are held is at hand
+    unsigned side = 0;  // which of the two stints that are held is at hand
+    unsigned taken = 0; // tasks
 
-    // Takes tasks from `first` on while there are any, and returns how many it took.
+    // A further task is then left only if some block has not started, so it is asked for last.
+    __device__ bool is_one_wave() const { return chain.tiles <= grid_threads() / kWarp; }
+
+    // Takes tasks from `first` on while there are any. In one wave, it returns how many warps have
+    // run out of them before.
     __device__ unsigned run(unsigned first, unsigned& tickets) {
         const bool fills = search.pass == Pass::Fill;
-        // In local memory, since few chunks have one.
-        Shift images[2][kHeldChunks];
-        Stint stint = {first}, waiting = {chain.tiles};
-        unsigned taken = 0;
+        Surplus surplus[2];
         int64_t next = -1; // the slot where a task goes on
-        if (lane_id() == 0)
-            memory.system.forget();
+        if (lane_id() == 0) {
+            memory.system.forget(), memory.cell.forget();
+            other().task = chain.tiles, other().chunks = 0;
+        }
 #pragma unroll 1
-        for (;;) {
-            const bool is_new = next < 0, exists = stint.task < chain.tiles;
+        for (unsigned task = first;;) {
+            const bool is_new = next < 0, exists = task < chain.tiles;
+            const ShellCursor from = is_new ? ShellCursor::start() : stint().rest;
+            __syncwarp();
+            if (lane_id() == 0)
+                stint().task = task, stint().chunks = 0;
             __syncwarp();
             if (exists && !meter.stopped)
-                find(stint, is_new ? ShellCursor::start() : memory.rests[side], images[side],
-                     is_new && !fills);
+                find(task, from, surplus[side], is_new && !fills);
             if (is_new) {
                 if (exists && !fills)
-                    post(stint);
-                const Stint counted = stint;
-                stint = waiting, waiting = counted, side ^= 1, taken += exists;
+                    post();
+                side ^= 1, taken += exists;
             }
-            const bool writes = stint.chunks != 0 && search.pass != Pass::Count;
+            __syncwarp();
+            const bool writes = stint().chunks != 0 && search.pass != Pass::Count;
             if (writes)
-                write(stint, images[side], next);
-            if (writes && stint.chunks > kHeldChunks && next < search.output.slots)
-                stint.chunks = 0;
-            else if (waiting.task < chain.tiles)
-                stint = {add_for_warp(&tickets, 1u)}, next = -1;
-            else
-                return taken;
+                write(surplus[side], next);
+            task = stint().task;
+            if (writes && stint().chunks > kHeldChunks && next < search.output.slots)
+                continue;
+            const bool one_waits = other().task < chain.tiles;
+            if (!one_waits && !(is_one_wave() && task < chain.tiles))
+                return other().task - chain.tiles;
+            task = one_waits && is_one_wave() ? chain.tiles : add_for_warp(&tickets, 1u), next = -1;
         }
     }
 
 private:
+    __device__ Stint& stint() const { return memory.stints[side]; }
+    __device__ Stint& other() const { return memory.stints[side ^ 1]; }
+
     __device__ bool races() const {
         return !search.input.options.repeatable && search.pass == Pass::Whole;
     }
 
     // A walk that `counts` goes on to the task's end. Chunks that it has no room for are found
     // again.
-    __device__ void find(Stint& stint, ShellCursor from, Shift* images, bool counts) {
-        const unsigned tile = parts.tile_of(stint.task), first = tile * kShellCentres;
+    __device__ void find(unsigned task, ShellCursor from, Surplus& surplus, bool counts) {
+        const unsigned first = parts[task].tile * kShellCentres;
+        unsigned chunks = 0;
         PairQueue<T> queue = {search, work, memory.current.queue, first, true};
         if (kSelects)
             queue.open();
         HalfShell<T> shell = {search.input, work, memory.current.shell, memory.system, first};
-        const Share share = {stint.task - tile * parts.count, parts.count};
         meter.own = meter.examined = 0;
-        shell.walk(share, from, [&](Chunk chunk, ShellCursor at) {
-            if (!__any_sync(kAllLanes, chunk.hits != 0))
-                return true;
-            if (kSelects)
-                meter.examined += __popc(chunk.hits), chunk.hits = queue.select(chunk);
-            meter.own += __popc(chunk.hits);
-            if (rarely(stint.chunks >= kHeldChunks)) {
-                if (stint.chunks == kHeldChunks && lane_id() == 0)
-                    memory.rests[side] = at;
-                stint.chunks = kHeldChunks + 1;
-                return counts && (meter.look(), !meter.stopped);
-            }
-            memory.held[side][stint.chunks][lane_id()] = HeldChunk::of(chunk);
-            if (chunk.image != 0)
-                images[stint.chunks] = chunk.image;
-            return ++stint.chunks, true;
-        });
-        stint.has_wraps = __any_sync(kAllLanes, shell.flags & kWrapped);
+        shell.walk([&] { return parts[stint().task].share; }, from,
+                   [&](Chunk chunk, ShellCursor at) {
+                       if (!__any_sync(kAllLanes, chunk.hits != 0))
+                           return true;
+                       if (kSelects)
+                           meter.examined += __popc(chunk.hits), chunk.hits = queue.select(chunk);
+                       meter.own += __popc(chunk.hits);
+                       if (rarely(chunks >= kHeldChunks)) {
+                           if (chunks == kHeldChunks && lane_id() == 0)
+                               stint().rest = at;
+                           chunks = kHeldChunks + 1;
+                           return counts && (meter.look(), !meter.stopped);
+                       }
+                       if (chunks < kChunksOnChip)
+                           memory.held[side][chunks][lane_id()] = HeldChunk::of(chunk);
+                       else
+                           surplus.chunks[chunks - kChunksOnChip] = HeldChunk::of(chunk);
+                       if (chunk.image != 0)
+                           surplus.images[chunks] = chunk.image;
+                       return ++chunks, true;
+                   });
+        const bool has_wraps = __any_sync(kAllLanes, shell.flags & kWrapped);
+        if (lane_id() == 0)
+            stint().chunks = chunks, stint().has_wraps = has_wraps;
     }
 
-    __device__ void post(Stint& stint) {
+    __device__ void post() {
         const Count pairs = meter.end_task();
-        if (races())
-            stint.reserved = add_for_warp(&work.counters->tally.pairs, pairs);
+        if (races()) {
+            const Count reserved = add_for_warp(&work.counters->tally.pairs, pairs);
+            if (lane_id() == 0)
+                stint().reserved = reserved;
+        }
         // A count that has stopped says so by its size.
-        chain.post(stint.task, meter.stopped ? 2 * MAX_PAIRS : pairs);
+        chain.post(stint().task, meter.stopped ? 2 * MAX_PAIRS : pairs);
     }
 
-    // A negative `next` is yet to be learnt.
-    __device__ void write(const Stint& stint, const Shift* images, int64_t& next) const {
-        const unsigned end = min(stint.chunks, kHeldChunks);
-        HeldChunk chunk;
+    // A negative `next` is yet to be learnt, which is left until the first pairs are queued.
+    __device__ void write(const Surplus& surplus, int64_t& next) const {
+        const unsigned end = min(stint().chunks, kHeldChunks);
+        const auto held = [&](unsigned number) {
+            number = min(number, end - 1);
+            // Read in any case, or this would have to wait for the load below.
+            const volatile HeldChunk& on_chip =
+                memory.held[side][min(number, kChunksOnChip - 1)][lane_id()];
+            HeldChunk chunk = {on_chip.bits, on_chip.hits};
+            if (number >= kChunksOnChip)
+                chunk = surplus.chunks[number - kChunksOnChip];
+            return chunk;
+        };
+        // Local memory is far away, and a chunk's partners can be asked for only once it is here.
+        HeldChunk chunk, upcoming = memory.held[side][0][lane_id()];
         const auto fetch = [&](unsigned number) {
-            chunk = memory.held[side][number][lane_id()];
-            return Partners<T>(work, chunk.first(), chunk.has_image() ? images[number] : 0);
+            chunk = upcoming, upcoming = held(number + 1);
+            return Partners<T>(work, chunk.first(), chunk.has_image() ? surplus.images[number] : 0);
         };
         Partners<T> partners = fetch(0);
         PairQueue<T> queue = {search, work, memory.current.queue,
-                              parts.tile_of(stint.task) * kShellCentres, stint.has_wraps};
+                              parts[stint().task].tile * kShellCentres, stint().has_wraps};
         queue.open();
-        if (next < 0) {
-            const Count before = races() ? stint.reserved : chain.before(stint.task);
-            next = own_pairs(search.input) + (before << search.input.options.full);
-        }
 #pragma unroll 1
-        for (unsigned number = 0, leader = 0; next < search.output.slots;) {
-            unsigned pairs;
-            const unsigned hits = queue.first_helping(chunk.hits, pairs), rest = chunk.hits ^ hits;
+        for (unsigned number = 0; number < end;) {
+            const unsigned leader = from_lane(chunk.leader(), 0);
             // Another group may be of another system.
-            if (const unsigned own = from_lane(chunk.leader(), 0);
-                queue.chunks == 0 || (number < end && own == leader && queue.has_room(pairs))) {
+#pragma unroll 1
+            do {
+                const unsigned hits = chunk.hits;
                 queue.stage(chunk.first(), hits, partners);
-                const bool stays = __any_sync(kAllLanes, rest != 0);
                 // Asked for now, since a load that follows the stores waits behind them.
-                partners = fetch(min(number += !stays, end - 1));
-                chunk.hits = stays ? rest : chunk.hits;
-                queue.enlist(hits, pairs), leader = own;
-            } else if (queue.template write<Index>(leader, next); number == end) {
-                return;
+                partners = fetch(min(++number, end - 1));
+                queue.enlist(hits);
+            } while (number < end && queue.has_room(chunk.hits) &&
+                     from_lane(chunk.leader(), 0) == leader);
+            if (next < 0) {
+                const Count before = races() ? stint().reserved : chain.before(stint().task);
+                next = own_pairs(search.input) + (before << search.input.options.full);
             }
+            if (next >= search.output.slots)
+                return;
+            queue.template write<Index>(leader, memory.cell, next);
         }
     }
 };

@@ -85,8 +85,7 @@ private:
             const bool keeps = at < source.total && found.belongs &&
                                dot(gap, gap) <= 1 + local.tolerance(centres.group.tolerance);
             const unsigned lanes = __ballot_sync(kAllLanes, keeps);
-            const unsigned before =
-                from_lane(lane_id() == 0 ? atomicAdd(&shell.kept, __popc(lanes)) : 0, 0) - staged;
+            const unsigned before = add_for_warp<unsigned>(&shell.kept, __popc(lanes)) - staged;
             if (keeps)
                 keys[before + rank_in(lanes)] = key_of(found.site.atom, found.piece.rank);
         }

@@ -90,13 +90,44 @@ __device__ inline void write_window(const Search& search, Panel& panel, Turntabl
                     return Slot<T>::of(from, panel.to(hit), has_shifts.value ? panel.shift(hit) : 0,
                                        panel.memory.centres.cell);
                 };
-                store_run<has_shifts.value>(search.output, turntable, from_lane(next, centre),
-                                            from_lane(length, centre), slot_at);
+                store_run<has_shifts.value, false>(search.output, turntable,
+                                                   from_lane(next, centre),
+                                                   from_lane(length, centre), slot_at);
             };
             panel.has_shifts ? store(std::true_type{}) : store(std::false_type{});
         }
     });
     next += hits.pairs;
+}
+
+// The offsets and each pair's first atom follow from the counts alone. They are written in the
+// order of the atoms, since the rows of a tile lie scattered, where each store costs far more.
+template <typename T>
+__device__ inline void open_rows(const Search& search, const Workspace<T>& work, const Team& team,
+                                 Range atoms) {
+    const Output& output = search.output;
+    const unsigned atom = atoms.first + min(lane_id(), atoms.count - 1);
+    const bool is_own = lane_id() < atoms.count && work.extent_at(search.input, atom).is_binned;
+    const Allotment row = Allotment::of(work, atom);
+    const int64_t first = row.open_row(search, atom, is_own && team.leads());
+    // A longer row has been deferred, and is written whole.
+    const int length = search.input.format == Format::Matrix ? output.width
+                       : row.pairs <= kMostSortedCandidates  ? row.pairs
+                                                             : 0;
+    const unsigned count = is_own ? fitting(output, first, length) : 0;
+#pragma unroll 1
+    for (unsigned k = atoms.count * team.rank() / Team::kWarps;
+         k < atoms.count * (team.rank() + 1) / Team::kWarps; ++k) {
+        const unsigned start = from_lane(unsigned(first), k), end = from_lane(count, k);
+#pragma unroll 1
+        for (unsigned at = lane_id(); at < end; at += kWarp) {
+            if (output.index64)
+                store_out(static_cast<uint64_t*>(output.pairs) + (start + at),
+                          uint64_t{atoms.first + k});
+            else
+                store_out(static_cast<unsigned*>(output.pairs) + (start + at), atoms.first + k);
+        }
+    }
 }
 
 // This also opens and pads the deferred rows.
@@ -105,42 +136,48 @@ __device__ inline void write_tile_rows(const Search& search, const Workspace<T>&
                                        Memory& memory, Turntable<T>& turntable) {
     const Input& input = search.input;
     Panel<T, Memory> panel = {input, work, team, memory};
-    team.share(
-        work.tiles, work.counters->zeroed.tiles_written, memory.next_task, [&](unsigned task) {
-            const TileRow row(input, work, task);
-            const Allotment slots = Allotment::of(work, row.atom);
-            const bool is_own = row.exists && lane_id() % Team::kWarps == team.rank();
-            // Slots fit 32 bits, by the limit on pairs.
-            unsigned next = slots.open_row(search, row.atom, is_own);
-            const unsigned pairs = row.exists ? slots.pairs : 0, first = row.tile.first;
-            const unsigned wanted = row.tile.wanted(input, work);
-            unsigned padded = 0;
-            if (wanted == 0)
-                team.sync();
-            walk_shells<Reach::RankedImages>(panel, first, wanted, [&] {
-                const unsigned members = memory.centres.group.members;
-                const bool is_member = members >> lane_id() & 1;
-                if (!can_sort(memory.shell) || !__any_sync(kAllLanes, is_member && pairs != 0))
-                    return;
-                SortedShellSource<decltype(panel)> source = {panel, first};
+    team.share(work.tiles, work.counters->zeroed.tiles_written, memory.next_task,
+               [&](unsigned task) {
+                   const TileRow row(input, work, task);
+                   const Allotment slots = Allotment::of(work, row.atom);
+                   const bool is_own = row.exists && lane_id() % Team::kWarps == team.rank();
+                   // Slots fit 32 bits, by the limit on pairs.
+                   unsigned next = slots.open_row(search, row.atom, false);
+                   const unsigned pairs = row.exists ? slots.pairs : 0, first = row.tile.first;
+                   const unsigned wanted = row.tile.wanted(input, work);
+                   unsigned padded = 0, deferred = 0;
+                   if (wanted == 0)
+                       team.sync();
+                   walk_shells<Reach::RankedImages>(panel, first, wanted, [&] {
+                       const unsigned members = memory.centres.group.members;
+                       const bool is_member = members >> lane_id() & 1;
+                       if (!can_sort(memory.shell))
+                           return void(deferred |= members);
+                       if (!__any_sync(kAllLanes, is_member && pairs != 0))
+                           return;
+                       SortedShellSource<decltype(panel)> source = {panel, first};
 #pragma unroll 1
-                for (unsigned at = 0;; at += panel.kWindow) {
-                    source.stage(at);
-                    panel.sift_window(source, at, true);
-                    const bool is_last = at + panel.kWindow >= source.total;
-                    // With its padding, so that no sector is written twice.
-                    const bool pads = is_last && is_member && input.format == Format::Matrix;
-                    write_window(search, panel, turntable, next,
-                                 pads ? search.output.width - pairs : 0);
-                    if (is_last)
-                        return void(padded |= members);
-                    team.sync();
-                }
-            });
-            pad_matrix_rows(search, turntable, is_own && !(padded >> lane_id() & 1), row.atom,
-                            pairs);
-            return true;
-        });
+                       for (unsigned at = 0;; at += panel.kWindow) {
+                           source.stage(at);
+                           panel.sift_window(source, at, true);
+                           const bool is_last = at + panel.kWindow >= source.total;
+                           // With its padding, so that no sector is written twice.
+                           const bool pads = is_last && is_member && input.format == Format::Matrix;
+                           write_window(search, panel, turntable, next,
+                                        pads ? search.output.width - pairs : 0);
+                           if (is_last)
+                               return void(padded |= members);
+                           team.sync();
+                       }
+                   });
+                   // A count over half shells has not come upon them.
+                   if (work.sizes && team.leads())
+                       defer_rows(work, first, deferred);
+                   pad_matrix_rows(search, turntable, is_own && !(padded >> lane_id() & 1),
+                                   row.atom, pairs);
+                   open_rows(search, work, team, work.tile(input, task));
+                   return true;
+               });
 }
 
 } // namespace tchn
