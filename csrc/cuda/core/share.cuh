@@ -62,4 +62,12 @@ struct LaneShare {
     }
 };
 
+// Which piece has a lane's number, in the round of numbers from `first` on. Lanes give the `start`
+// of a piece that is not empty, or ~0, and only those pieces count.
+__device__ inline unsigned piece_in_round(unsigned start, unsigned first) {
+    const unsigned starts = warp_or(start - first < kWarp ? 1u << (start - first) : 0);
+    return __popc(__ballot_sync(kAllLanes, start < first)) +
+           __popc(starts & lowest_bits(lane_id() + 1)) - 1;
+}
+
 } // namespace tchn

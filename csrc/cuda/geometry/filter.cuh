@@ -30,6 +30,14 @@ struct Local {
     }
 };
 
+// `raised` is the candidate's square plus the tolerance, so the doubtful margins are the small
+// positive ones. Those are also the smallest as unsigned integers, of which Hopper compares three
+// at once.
+__device__ inline unsigned margin_bits(float4 terms, Vec<float> at, float raised) {
+    return __float_as_uint(
+        fmaf(terms.x, at.x, fmaf(terms.y, at.y, fmaf(terms.z, at.z, terms.w + raised))));
+}
+
 // For places within `error` of their atoms, and centres whose squares are at most `scale`.
 __device__ inline float centres_tolerance(float error, float scale) {
     return error < 0.02f ? fmaf(kSquareError, scale + 1, 2.1f * error) : kFar;
@@ -68,12 +76,9 @@ template <typename IsNear>
 __device__ inline unsigned sift(const float4* centres, unsigned members, Local candidate,
                                 float tolerance, unsigned allowed, IsNear is_near) {
     constexpr int kAtOnce = 8;
-    // Margins are raised by the tolerance, so the doubtful ones are the small positive ones. Those
-    // are also the smallest as unsigned integers, of which Hopper compares three at once.
     const float raised = candidate.square + tolerance;
-    const auto margin_of = [&, u = candidate.at](int k) {
-        const float4 c = centres[k];
-        return __float_as_uint(fmaf(c.x, u.x, fmaf(c.y, u.y, fmaf(c.z, u.z, c.w + raised))));
+    const auto margin_of = [&, at = candidate.at](int k) {
+        return margin_bits(centres[k], at, raised);
     };
     unsigned hits = 0, closest = ~0u;
 #pragma unroll

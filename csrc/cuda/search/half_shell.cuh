@@ -261,13 +261,8 @@ private:
                 twos.total, tolerance < 0.05f ? tolerance : INFINITY, table.is_hashed};
     }
 
-    // The lanes that hold pieces mark where those start, and each counts the marks up to its
-    // number.
     __device__ Fetched fetch(const Batch& batch, unsigned first) const {
-        const unsigned starts =
-            warp_or(batch.start - first < kWarp ? 1u << (batch.start - first) : 0);
-        const unsigned piece = __popc(__ballot_sync(kAllLanes, batch.start < first)) +
-                               __popc(starts & lowest_bits(lane_id() + 1)) - 1;
+        const unsigned piece = piece_in_round(batch.start, first);
         const unsigned place =
             memory.pieces[piece].offset + 2 * min(first + lane_id(), batch.total - 1);
         const Point<float>* marks = work.marks + place;
@@ -294,15 +289,11 @@ private:
                 {scaled(one.position, piece.origin), scaled(two.position, piece.origin)}};
     }
 
-    // As in `sift`, the doubtful margins are the smallest as unsigned integers. Without a finite
-    // tolerance all are doubtful.
+    // Without a finite tolerance, all margins are doubtful.
     __device__ Chunk sifted(const Group& group, const Batch& batch,
                             const Candidates& candidates) const {
         const auto raised = [&](Vec<float> u) {
             return fmaf(u.x, u.x, fmaf(u.y, u.y, fmaf(u.z, u.z, batch.tolerance)));
-        };
-        const auto margin_of = [](float4 c, Vec<float> u, float raised) {
-            return __float_as_uint(fmaf(c.x, u.x, fmaf(c.y, u.y, fmaf(c.z, u.z, c.w + raised))));
         };
         const Vec<float> one = candidates.at[0], two = candidates.at[1];
         const float of_one = raised(one), of_two = raised(two);
@@ -310,7 +301,7 @@ private:
 #pragma unroll
         for (int centre = kShellCentres - 1; centre >= 0; --centre) {
             const float4 c = memory.terms[centre];
-            const unsigned a = margin_of(c, one, of_one), b = margin_of(c, two, of_two);
+            const unsigned a = margin_bits(c, one, of_one), b = margin_bits(c, two, of_two);
             lower = __funnelshift_l(a, lower, 1), upper = __funnelshift_l(b, upper, 1);
             closest = __vimin3_u32(closest, a, b);
         }

@@ -2,6 +2,7 @@
 // line of bins form a group, whose candidates are the atoms of their common shell.
 #pragma once
 
+#include "cuda/core/share.cuh"
 #include "cuda/search/panel.cuh"
 
 namespace tchn {
@@ -146,13 +147,10 @@ struct ShellSource {
         bool belongs; // to the piece, and not just to its entries of the table
     };
 
-    // The warp's lanes ask for a round of numbers. Each counts the pieces that start up to its own.
+    // The warp's lanes ask for a round of numbers.
     __device__ Found find(unsigned number) const {
-        const unsigned round = number / kWarp * kWarp, start = shell.starts[lane_id()];
-        const unsigned starts = warp_or(start - round < kWarp ? 1u << (start - round) : 0);
         const ShellMemory::Piece piece =
-            shell.pieces[__popc(__ballot_sync(kAllLanes, start < round)) +
-                         __popc(starts << (kWarp - 1 - lane_id())) - 1];
+            shell.pieces[piece_in_round(shell.starts[lane_id()], number / kWarp * kWarp)];
         const unsigned place = piece.offset + number;
         return {panel.work.sites[place], place, piece, panel.work.tags[place] == piece.tag};
     }
