@@ -14,11 +14,11 @@ struct Place {
     Row wrap; // position - wrap @ cell lies in the reduced cell
     Shift packed_wrap;
     bool too_far;
-
-    __device__ Row wrapped(const Grid& grid, Row position) const {
-        return position - (grid.cell[0] * wrap.x + grid.cell[1] * wrap.y + grid.cell[2] * wrap.z);
-    }
 };
+
+__device__ inline Row wrapped_by(const Grid& grid, Row position, Row wrap) {
+    return position - (grid.cell[0] * wrap.x + grid.cell[1] * wrap.y + grid.cell[2] * wrap.z);
+}
 
 // Past 2^38 bins a coordinate loses its fraction, so bins follow its bit pattern and widen.
 __device__ inline int open_axis_bin(double coordinate) {

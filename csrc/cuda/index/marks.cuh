@@ -17,7 +17,8 @@ __device__ inline void store_site(const Workspace<T>& work, const Grid& grid, un
         point.position = {NAN, NAN, NAN};
     Vec<float> rounded = point.position.template as<float>();
     if (place.packed_wrap != 0) {
-        rounded = place.wrapped(grid, point.position.template as<double>()).template as<float>();
+        rounded =
+            wrapped_by(grid, point.position.template as<double>(), place.wrap).template as<float>();
         work.wraps[work.is_halved ? at : point.atom] = place.packed_wrap, point.atom |= kWrapped;
     }
     if (work.marks)

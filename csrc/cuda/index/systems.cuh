@@ -73,7 +73,7 @@ __device__ inline void lay_grids(const Input& input, const Workspace<T>& work, S
 template <typename T>
 __device__ inline void place_direct(const Workspace<T>& work, const Grid& grid, int atom,
                                     Row position, const Place& place) {
-    const Row wrapped = place.wrapped(grid, position);
+    const Row wrapped = wrapped_by(grid, position, place.wrap);
     double fractions[3], more[3];
 #pragma unroll
     for (int a = 0; a < 3; ++a) {

@@ -20,17 +20,16 @@ struct TreePlace {
         if (!may_have_lattice(input))
             return;
         double along[3];
-        Place place = {};
+        Row cells = {};
 #pragma unroll
         for (int a = 0; a < 3; ++a) {
             along[a] = grid.periodic[a] ? dot(position, grid.to_grid[a]) : 0;
             if (fabs(along[a] - 0.5) > 0.5 + kCellMargin)
-                place.wrap = place.wrap + grid.unimodular[a] * floor(along[a]),
-                along[a] -= floor(along[a]);
+                cells = cells + grid.unimodular[a] * floor(along[a]), along[a] -= floor(along[a]);
         }
         fractions = {along[0], along[1], along[2]};
-        if (wrap = place.packed_wrap; wrap != 0)
-            at = place.wrapped(grid, position);
+        if (wrap = pack_shift(cells.as<int>()); wrap != 0)
+            at = wrapped_by(grid, position, cells);
     }
 };
 
