@@ -9,9 +9,16 @@ namespace tchn {
 
 constexpr unsigned kQuicklyDivided = 2'000'000;
 
+// `__fdividef`, less its care for subnormal numbers.
+__device__ inline float rough_ratio(float dividend, float divisor) {
+    float ratio;
+    asm("div.approx.ftz.f32 %0, %1, %2;" : "=f"(ratio) : "f"(dividend), "f"(divisor));
+    return ratio;
+}
+
 // Exact for a dividend below `kQuicklyDivided`, in a third of the instructions.
 __device__ inline int quick_quotient(unsigned dividend, unsigned divisor) {
-    return __fdividef(dividend + 0.5f, divisor);
+    return rough_ratio(dividend + 0.5f, divisor);
 }
 
 // Which part of some work to take.
@@ -25,7 +32,7 @@ struct Share {
 
     // Quicker, and less even.
     __device__ Range roughly_of(Range items) const {
-        const float each = __fdividef(items.count, parts);
+        const float each = rough_ratio(items.count, parts);
         const unsigned first = each * part, end = each * (part + 1);
         return {items.first + first, (part + 1 == parts ? items.count : end) - first};
     }

@@ -15,13 +15,14 @@ __device__ inline bool rarely(bool happens) {
     return __builtin_expect(happens, false);
 }
 
-__device__ inline int lane_id() {
-    return threadIdx.x % kWarp;
+// The same number. The compiler cannot see that, and so cannot undo a cheaper way to use it.
+__device__ inline int opaque(int value) {
+    asm("" : "+r"(value));
+    return value;
 }
 
-// A mask of the lowest `count` bits, for any count.
-__device__ inline unsigned low_bits(int count) {
-    return __funnelshift_lc(kAllLanes, 0u, max(count, 0));
+__device__ inline int lane_id() {
+    return threadIdx.x % kWarp;
 }
 
 // Of no bit, ~0.
@@ -31,9 +32,16 @@ __device__ inline unsigned highest_bit(unsigned bits) {
     return place;
 }
 
-// The same as `low_bits`, for a count that is not negative.
+// A mask of the lowest `count` bits, or of all.
 __device__ inline unsigned lowest_bits(unsigned count) {
-    return __funnelshift_lc(kAllLanes, 0u, count);
+    unsigned bits;
+    asm("bmsk.clamp.b32 %0, 0, %1;" : "=r"(bits) : "r"(count));
+    return bits;
+}
+
+// The same, for a count that may be negative.
+__device__ inline unsigned low_bits(int count) {
+    return lowest_bits(max(count, 0));
 }
 
 __device__ inline int rank_in(unsigned lanes) {

@@ -17,7 +17,7 @@ struct Place {
 };
 
 __device__ inline Row wrapped_by(const Grid& grid, Row position, Row wrap) {
-    return position - (grid.cell[0] * wrap.x + grid.cell[1] * wrap.y + grid.cell[2] * wrap.z);
+    return position - lattice_vector(wrap, grid.cell);
 }
 
 // Past 2^38 bins a coordinate loses its fraction, so bins follow its bit pattern and widen.

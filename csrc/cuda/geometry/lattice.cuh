@@ -1,23 +1,17 @@
-// Checks a cell and lays a grid of bins over it. The twin of `src/geometry/lattice.rs`, which
-// explains the method: a capacity forbids reading the cell on the host.
+// Lays a grid of bins over a cell. With `basis.cuh` it is the twin of `src/geometry/lattice.rs`,
+// which explains the method: a capacity forbids reading the cell on the host.
 #pragma once
 
-#include "abi/kernels.h"
-#include "cuda/core/vector.cuh"
 #include "cuda/core/warp.cuh"
+#include "cuda/geometry/basis.cuh"
 
 namespace tchn {
-
-using Row = Vec<double>;
 
 // Bins along a periodic axis. Past the first limit they are twice as wide, because the rounding of
 // a far atom's fraction is then a good part of a bin.
 constexpr int kMaxNarrowBins = 1 << 21;
 constexpr int kMaxBins = 1 << 30;
 constexpr double kBinWidth = 1.0 + 1.0 / 4096; // in cutoffs
-constexpr double kSingularVolume = 1e-14;
-constexpr int kMaxReductionRounds = 64;
-constexpr FaultKind kSound = {};
 
 // Where a direct search looks for images. They are counted in the cell as given, so that they come
 // in the sorted order.
@@ -72,150 +66,6 @@ __device__ inline float bounded(float value) {
     return fminf(fmaxf(value, -1e9f), 1e9f);
 }
 
-__device__ inline Row axis_row(int a) {
-    return {double(a == 0), double(a == 1), double(a == 2)};
-}
-
-__device__ inline Row unit(Row v) {
-    return v * (1.0 / sqrt(dot(v, v)));
-}
-
-// A basis in units of the cutoff, with the integer steps that led to it from the cell.
-struct Basis {
-    Row rows[3];
-    Row steps[3];
-    bool periodic[3];
-
-    __device__ Row dual(int a) const {
-        const double per_volume = 1.0 / dot(rows[0], cross(rows[1], rows[2]));
-        return cross(rows[(a + 1) % 3], rows[(a + 2) % 3]) * per_volume;
-    }
-
-    __device__ int rank() const { return periodic[0] + periodic[1] + periodic[2]; }
-
-    __device__ bool is_singular() const {
-        Row span = {0, 0, 0};
-        double lengths = 1;
-#pragma unroll
-        for (int a = 0; a < 3; ++a) {
-            span = span + cross(rows[a], rows[(a + 1) % 3]);
-            if (periodic[a])
-                lengths *= sqrt(dot(rows[a], rows[a]));
-        }
-        if (rank() < 2)
-            return false;
-        const double volume =
-            rank() == 2 ? sqrt(dot(span, span)) : fabs(dot(rows[0], cross(rows[1], rows[2])));
-        return volume <= kSingularVolume * lengths;
-    }
-
-    // True for most cells, which are then finite, far from singular, and left as they are by
-    // `reduce`. It takes a tenth of the time.
-    __device__ bool is_plainly_reduced() const {
-        bool plain = true;
-#pragma unroll
-        for (int a = 0; a < 3; ++a) {
-            const int b = (a + 1) % 3, c = (a + 2) % 3;
-            const double aa = dot(rows[a], rows[a]), bb = dot(rows[b], rows[b]),
-                         cc = dot(rows[c], rows[c]);
-            const double ab = dot(rows[a], rows[b]), ac = dot(rows[a], rows[c]),
-                         bc = dot(rows[b], rows[c]);
-            plain &= aa > 1e-60 & aa < 1e20 & fabs(bc) <= 0.51 * bb & fabs(bc) <= 0.51 * cc &
-                     fabs(ab * cc - ac * bc) <= 0.51 * (bb * cc - bc * bc) &
-                     fabs(ac * bb - ab * bc) <= 0.51 * (bb * cc - bc * bc);
-        }
-        return plain;
-    }
-
-    __device__ bool shorten_by_one(int a, int b) {
-        const double overlap = dot(rows[a], rows[b]), length = dot(rows[b], rows[b]);
-        if (!(fabs(overlap) > 0.51 * length))
-            return false;
-        const double times = round(overlap / length);
-        rows[a] = rows[a] - rows[b] * times;
-        steps[a] = steps[a] - steps[b] * times;
-        return true;
-    }
-
-    __device__ bool shorten_by_two(int a, int b, int c) {
-        const double bb = dot(rows[b], rows[b]), cc = dot(rows[c], rows[c]);
-        const double ab = dot(rows[a], rows[b]), ac = dot(rows[a], rows[c]);
-        const double bc = dot(rows[b], rows[c]), area = bb * cc - bc * bc;
-        const double along_b = ab * cc - ac * bc, along_c = ac * bb - ab * bc;
-        if (!(fmax(fabs(along_b), fabs(along_c)) > 0.51 * area))
-            return false;
-        const double times_b = round(along_b / area), times_c = round(along_c / area);
-        const Row shorter = rows[a] - rows[b] * times_b - rows[c] * times_c;
-        if (!(dot(shorter, shorter) < 0.98 * dot(rows[a], rows[a])))
-            return false;
-        rows[a] = shorter;
-        steps[a] = steps[a] - steps[b] * times_b - steps[c] * times_c;
-        return true;
-    }
-
-    __device__ void reduce() {
-#pragma unroll 1
-        for (int round = 0; round < kMaxReductionRounds; ++round) {
-            bool changed = false;
-#pragma unroll
-            for (int a = 0; a < 3; ++a) {
-                changed |= shorten_by_one(a, (a + 1) % 3);
-                changed |= shorten_by_one(a, (a + 2) % 3);
-            }
-#pragma unroll
-            for (int a = 0; a < 3; ++a) {
-                if (!changed)
-                    changed = shorten_by_two(a, (a + 1) % 3, (a + 2) % 3);
-            }
-            if (!changed)
-                return;
-        }
-    }
-
-    // Gives open axes unit rows, at right angles to all others.
-    __device__ void complete() {
-        if (rank() == 0) {
-            rows[0] = {1, 0, 0}, rows[1] = {0, 1, 0}, rows[2] = {0, 0, 1};
-            return;
-        }
-#pragma unroll
-        for (int a = 0; a < 3; ++a) {
-            const int b = (a + 1) % 3, c = (a + 2) % 3;
-            if (rank() == 2 && !periodic[a])
-                rows[a] = unit(cross(rows[b], rows[c]));
-            if (rank() == 1 && periodic[a]) {
-                const Row size = absolute(rows[a]);
-                const Row aside = size.x <= size.y && size.x <= size.z ? Row{1, 0, 0}
-                                  : size.y <= size.z                   ? Row{0, 1, 0}
-                                                                       : Row{0, 0, 1};
-                rows[b] = unit(cross(rows[a], aside));
-                rows[c] = unit(cross(rows[a], rows[b]));
-            }
-        }
-    }
-};
-
-// Checks and reduces a basis. Most cells never get here.
-__device__ inline FaultKind make_reduced(Basis& basis, bool invalid) {
-    bool large = false, tiny = false;
-#pragma unroll
-    for (int a = 0; a < 3; ++a) {
-        large |= basis.periodic[a] && max_abs(basis.rows[a]) > MAX_CELL_LENGTH;
-        tiny |= basis.periodic[a] && max_abs(basis.rows[a]) < 1 / MAX_CELL_LENGTH;
-    }
-    if (invalid)
-        return FaultKind::InvalidCell;
-    if (large)
-        return FaultKind::CellTooLarge;
-    if (tiny)
-        return FaultKind::TooManyImages;
-    if (basis.is_singular())
-        return FaultKind::InvalidCell;
-    basis.reduce();
-    basis.complete();
-    return kSound;
-}
-
 __device__ inline void lay_image_box(const Input& input, Basis basis, Grid& grid) {
 #pragma unroll
     for (int a = 0; a < 3; ++a)
@@ -255,45 +105,56 @@ __device__ inline void lay_spacing(double largest, int rank, Grid& grid) {
                     largest * 0x1p-29};
 }
 
-// Fills in a grid whose `cell` and `periodic` are set, from its reduced basis.
-__device__ inline FaultKind lay_axes(const Input& input, const Basis& basis, bool may_be_direct,
-                                     Grid& grid) {
-    const double per_width = input.per_cutoff;
-    const Row duals[3] = {basis.dual(0), basis.dual(1), basis.dual(2)};
-    const double squares[3] = {dot(duals[0], duals[0]), dot(duals[1], duals[1]),
-                               dot(duals[2], duals[2])};
-    const double heights[3] = {rsqrt(squares[0]), rsqrt(squares[1]), rsqrt(squares[2])};
+// `dual` and `step` are those of the reduced basis.
+__device__ inline void lay_axis(const Input& input, int a, Row dual, Row step, bool periodic,
+                                Grid& grid) {
+    const double square = dot(dual, dual), height = rsqrt(square);
+    // The conversions saturate.
+    const unsigned narrow = max(__double2uint_rz(height * (1 / kBinWidth)), 1);
+    const unsigned most = input.format == Format::Bins ? kMaxNarrowBins : kMaxBins;
+    const int bins = min(max(min(narrow, kMaxNarrowBins), narrow / 2), most);
+    const bool is_thin = periodic && bins == 1 && !wants_nearest(input);
+    const int laps = __double2int_ru(kBinWidth * square * height);
+    grid.reach[a] = is_thin ? min(laps, 2 * int(MAX_IMAGE_SHIFT)) : 1;
+    grid.bins[a] = periodic ? bins : 0;
+    grid.to_grid[a] = dual * (periodic ? input.per_cutoff : input.per_cutoff * (1 / kBinWidth));
+    grid.unimodular[a] = step, grid.image[a] = pack_shift(step.as<int>());
+}
+
+// Once every axis has been laid.
+__device__ inline FaultKind join_axes(Grid& grid) {
     double images = 1, bin_count = 1;
     int widest = 1;
     Row furthest = {0, 0, 0};
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
-        // The conversions saturate.
-        const unsigned narrow = max(__double2uint_rz(heights[a] * (1 / kBinWidth)), 1);
-        const unsigned most = input.format == Format::Bins ? kMaxNarrowBins : kMaxBins;
-        const int bins = min(max(min(narrow, kMaxNarrowBins), narrow / 2), most);
-        const bool is_thin = basis.periodic[a] && bins == 1 && !wants_nearest(input);
-        const int laps = __double2int_ru(kBinWidth * squares[a] * heights[a]);
-        const int reach = grid.reach[a] = is_thin ? min(laps, 2 * int(MAX_IMAGE_SHIFT)) : 1;
-        grid.bins[a] = basis.periodic[a] ? bins : 0;
-        bin_count *= basis.periodic[a] ? bins : 0x1p32;
-        images *= 2 * reach + 1;
-        widest = max(widest, reach);
-        furthest = furthest + absolute(basis.steps[a]) * double(reach);
-        grid.to_grid[a] = duals[a] * (basis.periodic[a] ? per_width : per_width * (1 / kBinWidth));
-        grid.unimodular[a] = basis.steps[a];
+        bin_count *= grid.bins[a] != 0 ? grid.bins[a] : 0x1p32;
+        images *= 2 * grid.reach[a] + 1;
+        widest = max(widest, grid.reach[a]);
+        furthest = furthest + absolute(grid.unimodular[a]) * double(grid.reach[a]);
     }
+    grid.bin_count = __double2uint_rz(bin_count);
     if (images > MAX_IMAGES || widest > MAX_IMAGE_SHIFT)
         return FaultKind::TooManyImages;
-    if (!(max_abs(furthest) <= MAX_IMAGE_SHIFT))
-        return FaultKind::CellTooSkewed;
+    return max_abs(furthest) <= MAX_IMAGE_SHIFT ? kSound : FaultKind::CellTooSkewed;
+}
+
+// `largest` is the cell's largest number.
+__device__ inline float wrap_error_of(const Input& input, double largest) {
+    return bounded(largest * input.per_cutoff) * 0x1p-29f;
+}
+
+// Fills in a grid whose `cell` and `periodic` are set, from its reduced basis.
+__device__ inline FaultKind lay_axes(const Input& input, const Basis& basis, bool may_be_direct,
+                                     Grid& grid) {
 #pragma unroll
     for (int a = 0; a < 3; ++a)
-        grid.image[a] = pack_shift(basis.steps[a].as<int>());
-    grid.bin_count = __double2uint_rz(bin_count);
+        lay_axis(input, a, basis.dual(a), basis.steps[a], basis.periodic[a], grid);
+    if (const FaultKind fault = join_axes(grid); fault != kSound)
+        return fault;
     const double largest =
         max_abs(Row{max_abs(grid.cell[0]), max_abs(grid.cell[1]), max_abs(grid.cell[2])});
-    grid.wrap_error = bounded(largest * input.per_cutoff) * 0x1p-29f;
+    grid.wrap_error = wrap_error_of(input, largest);
     if (rarely(uses_tree(input)))
         lay_spacing(largest, basis.rank(), grid);
     if (may_be_direct)
@@ -308,16 +169,9 @@ __device__ inline FaultKind lay_grid(const Input& input, bool may_be_direct, Gri
     for (int a = 0; a < 3; ++a)
         basis.rows[a] = grid.cell[a] * input.per_cutoff, basis.steps[a] = axis_row(a),
         basis.periodic[a] = true;
-    if (basis.is_plainly_reduced())
+    if (basis.is_plain_along(0) & basis.is_plain_along(1) & basis.is_plain_along(2))
         return lay_axes(input, basis, may_be_direct, grid);
-    bool invalid = false;
-#pragma unroll
-    for (int a = 0; a < 3; ++a) {
-        basis.periodic[a] = grid.periodic[a],
-        basis.steps[a] = axis_row(a) * double(grid.periodic[a]);
-        invalid |= grid.periodic[a] && (!is_finite(grid.cell[a]) || max_abs(grid.cell[a]) == 0);
-    }
-    const FaultKind fault = make_reduced(basis, invalid);
+    const FaultKind fault = reduce_cell(grid.cell, grid.periodic, input.per_cutoff, basis);
     return fault != kSound ? fault : lay_axes(input, basis, may_be_direct, grid);
 }
 
@@ -329,29 +183,73 @@ __device__ inline Grid open_grid(const Input& input) {
     return grid;
 }
 
-// A grid in shared memory is laid in place, which takes far fewer registers.
-__device__ inline void make_grid(const Input& input, int system, bool may_be_direct, Grid& grid) {
-    if (!may_have_lattice(input))
-        return void(grid = open_grid(input));
+// Sets `cell` and `periodic` for `kAxes` axes from `first` on. All their loads start together.
+template <int kAxes>
+__device__ inline void read_cell(const Input& input, int64_t system, int first, Row* cell,
+                                 bool* periodic) {
+    const auto each = [&](auto read) {
 #pragma unroll
-    for (int a = 0; a < 3; ++a) {
-        const int64_t pbc_row = input.pbc_per_system ? 3 * int64_t{system} + a : a;
-        const int64_t cell_row = input.cell_per_system ? 3 * int64_t{system} + a : a;
-        grid.periodic[a] = input.tensors.pbc ? input.tensors.pbc[pbc_row] : input.host_pbc[a];
-        const Row row =
-            !input.tensors.cell
-                ? Row{input.host_cell[a][0], input.host_cell[a][1], input.host_cell[a][2]}
-            : input.cells_f64 ? load_row<double>(input.tensors.cell, cell_row)
-                              : load_row<float>(input.tensors.cell, cell_row).as<double>();
-        grid.cell[a] = grid.periodic[a] ? row : Row{}, grid.bins[a] = 0;
-    }
-    grid.fault = lay_grid(input, may_be_direct, grid);
+        for (int k = 0; k < kAxes; ++k)
+            read(k, first + k);
+    };
+    const int64_t row = input.cell_per_system ? 3 * system : 0;
+    const uint8_t* pbc = input.tensors.pbc + (input.pbc_per_system ? 3 * system : 0);
+    uint8_t flags[kAxes];
+    each([&](int k, int a) { flags[k] = input.tensors.pbc ? pbc[a] : input.host_pbc[a]; });
+    if (!input.tensors.cell)
+        each([&](int k, int a) { cell[k] = load_row<double>(input.host_cell, a); });
+    else if (input.cells_f64)
+        each([&](int k, int a) { cell[k] = load_row<double>(input.tensors.cell, row + a); });
+    else
+        each([&](int k, int a) {
+            cell[k] = load_row<float>(input.tensors.cell, row + a).as<double>();
+        });
+    each([&](int k, int) { periodic[k] = flags[k], cell[k] = flags[k] ? cell[k] : Row{}; });
 }
 
 __device__ inline Grid make_grid(const Input& input, int system, bool may_be_direct) {
+    if (!may_have_lattice(input))
+        return open_grid(input);
     Grid grid = {};
-    make_grid(input, system, may_be_direct, grid);
+    read_cell<3>(input, system, 0, grid.cell, grid.periodic);
+    grid.fault = lay_grid(input, may_be_direct, grid);
     return grid;
+}
+
+// The grid of a lone system, in shared memory and without its `box` or `spacing`. A whole search
+// waits for it, so each axis has a lane. The warp takes part.
+__device__ inline void make_shared_grid(const Input& input, Grid& grid) {
+    const int a = min(lane_id(), 2);
+    const bool stores = lane_id() < 3;
+    Row row = {}, step = axis_row(a);
+    bool periodic = false;
+    if (may_have_lattice(input))
+        read_cell<1>(input, 0, a, &row, &periodic);
+    if (stores)
+        grid.cell[a] = row, grid.periodic[a] = periodic;
+    __syncwarp();
+    // Each lane has its own axis first.
+    const auto turned = [&](Row own) {
+        return Basis{{own, from_lane(own, (a + 1) % 3), from_lane(own, (a + 2) % 3)}};
+    };
+    Basis basis = turned(may_have_lattice(input) ? row * input.per_cutoff : step);
+    FaultKind fault = kSound;
+    if (rarely(!__all_sync(kAllLanes, basis.is_plain_along(0)))) {
+        fault = reduce_cell(grid.cell, grid.periodic, input.per_cutoff, basis);
+        const auto own = [&](const Row* rows) {
+            const Row x = rows[0], y = rows[1], z = rows[2];
+            return a == 0 ? Row{x} : a == 1 ? Row{y} : Row{z};
+        };
+        step = own(basis.steps), basis = turned(own(basis.rows));
+    }
+    if (stores)
+        lay_axis(input, a, basis.dual(0), periodic ? step : Row{}, periodic, grid);
+    const float wrap_error = warp_max(wrap_error_of(input, max_abs(row)));
+    __syncwarp();
+    if (lane_id() == 0) {
+        const FaultKind of_axes = join_axes(grid);
+        grid.fault = fault != kSound ? fault : of_axes, grid.wrap_error = wrap_error;
+    }
 }
 
 } // namespace tchn

@@ -17,8 +17,7 @@ template <typename T>
 __device__ inline Vec<T> pair_delta(Vec<T> from, Vec<T> to, Shift shift, const Row* cell) {
     if (shift == 0)
         return to - from;
-    const Row s = unpack_shift(shift).as<double>();
-    const Row offset = cell[0] * s.x + cell[1] * s.y + cell[2] * s.z;
+    const Row offset = lattice_vector(unpack_shift(shift).as<double>(), cell);
     return ((to.template as<double>() - from.template as<double>()) + offset).template as<T>();
 }
 

@@ -31,13 +31,6 @@ __device__ void copy_word(Grid& to, const Grid& from, unsigned word) {
         reinterpret_cast<Count*>(&to)[word] = reinterpret_cast<const Count*>(&from)[word];
 }
 
-// Out of line, so that the other threads keep their registers.
-__device__ __noinline__ void lay_out(const Input& input, SharedLayout& layout) {
-    __builtin_assume(__isShared(&layout) && __isGridConstant(&input));
-    make_grid(input, 0, false, layout.grid);
-    layout.table = Table(input, layout.grid, {0, unsigned(input.atoms)});
-}
-
 // Stands in for `prepare`. Every block lays the grid for itself.
 template <typename T, int kThreads>
 __global__ void __launch_bounds__(kThreads)
@@ -51,10 +44,12 @@ __global__ void __launch_bounds__(kThreads)
     const unsigned first = blockIdx.x * work.buckets.stretch;
     const Grid& grid = layout.grid;
     const Table& table = layout.table;
-    if (threadIdx.x == 0)
-        note.fault = kSomeAreBinned, lay_out(input, layout);
-    // The first warp is busy with that.
-    if (threadIdx.x >= kWarp) {
+    if (warp_in_block() == 0) {
+        make_shared_grid(input, layout.grid);
+        if (lane_id() == 0)
+            note.fault = kSomeAreBinned,
+            layout.table = Table(input, grid, {0, unsigned(input.atoms)});
+    } else {
         const Helpers others = {threadIdx.x - kWarp, blockDim.x - kWarp};
         const unsigned atoms = min(work.buckets.stretch, input.atoms - first);
 #pragma unroll 1

@@ -163,7 +163,7 @@ private:
         }
     }
 
-    // A repeatable unordered list follows the order within the bins, which is then made that of the
+    // An unordered list follows the order within the bins, which is then made that of the
     // atoms. Otherwise it is left to the race of their arrivals.
     __device__ void place_arrival(Point<T> point, unsigned arrival) const {
         const auto& [grid, table] = layout_at(places.first + arrival);
@@ -175,8 +175,7 @@ private:
         // A faulty atom has arrived elsewhere.
         if (entry - first_entry >= entries || arrival - end[-1] >= end[0] - end[-1])
             return;
-        const bool orders = input.format == Format::Unordered && input.options.repeatable &&
-                            end[0] - end[-1] <= kMostOrdered;
+        const bool orders = input.format == Format::Unordered && end[0] - end[-1] <= kMostOrdered;
         const unsigned at =
             places.first + (orders ? rank_of(point.atom, arrival, end[-1], end[0]) : arrival);
         store_site(work, grid, at, point, place, active);

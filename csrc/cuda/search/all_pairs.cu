@@ -36,12 +36,12 @@ struct SmallSystem {
         Vec<T> position = load_row<T>(input.tensors.positions, min(threadIdx.x, input.atoms - 1));
         for (int atom = threadIdx.x + blockDim.x; atom < input.atoms; atom += blockDim.x)
             prefetch(static_cast<const Vec<T>*>(input.tensors.positions) + atom);
-        if (threadIdx.x == 0) {
+        if (threadIdx.x == kWarp)
             gravest.fault = kNoFault;
-            grid.cell[0] = grid.cell[1] = grid.cell[2] = {0, 0, 0};
-            if constexpr (kLattice)
-                make_grid(input, 0, false, grid);
-        }
+        if (kLattice && warp_in_block() == 0)
+            make_shared_grid(input, grid);
+        if (!kLattice && threadIdx.x < 3)
+            grid.cell[threadIdx.x] = {0, 0, 0};
         __syncthreads();
         if (const int a = blockDim.x - 1 - threadIdx.x; kLattice && a < 3) {
             const Row scaled = grid.to_grid[a] * input.cutoff;

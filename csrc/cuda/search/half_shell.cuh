@@ -78,6 +78,18 @@ struct PieceAt {
     }
 };
 
+// Which parts of a tile go to the line with these centres. `lines` has a bit for each line's first.
+// The slowest warp decides the time, so those to spare go where the centres are.
+__device__ inline Range parts_of_line(Range centres, unsigned lines, unsigned parts) {
+    const unsigned count = __popc(lines), one_each = min(parts, count);
+    const auto spare_before = [&](unsigned centre) {
+        return ((parts - one_each) * centre + kShellCentres / 2) / kShellCentres;
+    };
+    const unsigned spare = spare_before(centres.first);
+    return {quick_quotient(__popc(lines & lowest_bits(centres.first)) * one_each, count) + spare,
+            1 + spare_before(centres.first + centres.count) - spare};
+}
+
 template <typename T, Wraps kWraps = Wraps::ByPlace>
 struct HalfShell {
     const Input& input;
@@ -174,11 +186,10 @@ private:
         if (share.parts > 1) {
             // Lines that hash alike merely share their warps.
             const Count key = Count{system.first} << 32 | (home.y * 0x9E3779B1u ^ home.z);
-            line = __ffs(__match_any_sync(kAllLanes, key)) - 1;
+            const unsigned alike = __match_any_sync(kAllLanes, key) & lowest_bits(kShellCentres);
+            line = __ffs(alike) - 1;
             const unsigned lines = __ballot_sync(kAllLanes, line == lane);
-            const Share of_line = {unsigned(__popc(lines & lowest_bits(line))),
-                                   unsigned(__popc(lines))};
-            parts = of_line.roughly_of({0, share.parts}), parts.count = max(parts.count, 1);
+            parts = parts_of_line({line, unsigned(__popc(alike))}, lines, share.parts);
             is_wanted &= share.part - parts.first < parts.count;
         }
         if ((centres &= __ballot_sync(kAllLanes, is_wanted)) == 0)

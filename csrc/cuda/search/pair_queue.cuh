@@ -82,13 +82,17 @@ struct PairQueue {
             return;
         const Shift common = partners.image + wrap;
         Shift any = 0;
+        const bool is_hit[2] = {uint16_t(hits) != 0, hits >> kShellCentres != 0};
+        Site<T> sites[2] = {{partners.points[0], common}, {partners.points[1], common}};
 #pragma unroll
-        for (int k = 0; k < 2; ++k, hits >>= kShellCentres) {
-            if ((hits & lowest_bits(kShellCentres)) == 0)
-                continue;
-            const Site<T> site = whole_site(work, first + k, partners.points[k]);
-            memory.partners[at + k] = site.point, memory.shifts[at + k] = common - site.wrap;
-            any |= common - site.wrap;
+        for (int k = 0; k < 2; ++k) {
+            if (is_hit[k])
+                sites[k] = whole_site(work, first + k, partners.points[k]);
+        }
+#pragma unroll
+        for (int k = 0; k < 2; ++k) {
+            const Shift shift = common - sites[k].wrap;
+            memory.partners[at + k] = sites[k].point, memory.shifts[at + k] = shift, any |= shift;
         }
         is_shifted |= __any_sync(kAllLanes, any != 0);
     }
@@ -166,39 +170,47 @@ private:
         int* const shifts = output.shifts - 2 * lane;
         unsigned own = first + lane;
         // The first round is cut short, so that those after it cover whole sectors.
-        int count = kWarp - (first >> full) % kStoreAlignment;
+        int left = queued, count = min(left, kWarp - int((first >> full) % kStoreAlignment));
         const uint16_t* codes = memory.codes;
+        const bool has_more = opaque(full || output.shifts);
 #pragma unroll 1
-        for (int left = queued; left > 0; left -= count, codes += count, count = kWarp) {
-            count = min(count, left);
+        for (; count > 0; codes += count, left -= count, count = min(left, kWarp)) {
             const unsigned code = codes[lane < count ? lane : 0];
             const Point<T> from = centre(code), to = partner(code);
             const Shift laps = !kIsPlain && is_shifted ? shift(code) : 0;
             const bool backwards = to.atom < from.atom | to.atom == from.atom & laps < 0;
             const Slot<T> slot = Slot<T>::of(from, to, laps, cell, backwards);
-            const auto store = [&](unsigned i, unsigned j, Vec<T> delta, Vec<int> shift) {
-                const int fits = kIsPlain ? count : min(count, room);
-                const auto store_rows = [&](auto* values, auto turned) {
-                    values = &reinterpret_cast<decltype(turned)*>(values)[own].x;
-                    store_if(lane < 3 * fits, values, turned.x);
-                    store_if(lane + kWarp < 3 * fits, values + kWarp, turned.y);
-                    store_if(lane + 2 * kWarp < 3 * fits, values + 2 * kWarp, turned.z);
-                };
+            int fits, values;
+            const auto store_rows = [&](auto* rows, auto turned) {
+                rows = &reinterpret_cast<decltype(turned)*>(rows)[own].x;
+                store_if(values > 0, rows, turned.x);
+                store_if(values > kWarp, rows + kWarp, turned.y);
+                store_if(values > 2 * kWarp, rows + 2 * kWarp, turned.z);
+            };
+            const auto store = [&](unsigned i, unsigned j, Vec<T> delta) {
+                fits = kIsPlain ? count : min(count, room), values = opaque(3 * fits - lane);
                 store_if(lane < fits, static_cast<Index*>(output.pairs) + own, Index{i});
                 store_if(lane < fits, static_cast<Index*>(output.seconds) + own, Index{j});
                 store_if(lane < fits, static_cast<T*>(output.distances) + own, slot.distance);
                 store_rows(deltas, delta);
-                if (output.shifts)
-                    store_rows(shifts, shift);
-                own += fits, room -= fits;
             };
             const Vec<T> delta = memory.turntable.turn(slot.delta);
-            const Vec<int> shift = !kIsPlain && output.shifts
-                                       ? memory.turntable.turn(unpack_shift(slot.shift))
-                                       : Vec<int>{};
-            store(slot.i, slot.j, delta, shift);
-            if (full)
-                store(slot.j, slot.i, Vec<T>{} - delta, Vec<int>{} - shift);
+            store(slot.i, slot.j, delta);
+            if (has_more) {
+                Vec<int> shift = {};
+                if (output.shifts) {
+                    if (!kIsPlain)
+                        shift = memory.turntable.turn(unpack_shift(slot.shift));
+                    store_rows(shifts, shift);
+                }
+                if (full) {
+                    own += fits, room -= fits;
+                    store(slot.j, slot.i, Vec<T>{} - delta);
+                    if (output.shifts)
+                        store_rows(shifts, Vec<int>{} - shift);
+                }
+            }
+            own += fits, room -= fits;
         }
     }
 };

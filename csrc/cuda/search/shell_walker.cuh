@@ -39,7 +39,6 @@ struct alignas(16) Stint {
     unsigned chunks; // one more than fit, if the task goes on
     bool has_wraps;
     ShellCursor rest; // where it does
-    Count reserved;   // the pairs before it, in a race
 };
 
 template <typename T, bool kSelects>
@@ -59,6 +58,18 @@ struct WalkerMemory {
     Stint stints[2];
     KnownSystem system;
     KnownCell cell;
+
+    // A lone system is learnt at once, while its atoms are still being sorted.
+    __device__ void start(const Input& input, const Workspace<T>& work) {
+        if (lane_id() == 0)
+            system.forget(), cell.forget();
+        __syncwarp();
+        if (work.extents)
+            return;
+        if (lane_id() == 0)
+            system.learn(input, *work.grids, {0, unsigned(input.atoms)});
+        cell.of(*work.grids);
+    }
 };
 
 // `kSelects` if a selection must look at each pair.
@@ -82,10 +93,8 @@ struct ShellWalker {
         const bool fills = search.pass == Pass::Fill;
         Surplus surplus[2];
         int64_t next = -1; // the slot where a task goes on
-        if (lane_id() == 0) {
-            memory.system.forget(), memory.cell.forget();
+        if (lane_id() == 0)
             other().task = chain.tiles, other().chunks = 0;
-        }
 #pragma unroll 1
         for (unsigned task = first;;) {
             const bool is_new = next < 0, exists = task < chain.tiles;
@@ -118,10 +127,6 @@ struct ShellWalker {
 private:
     __device__ Stint& stint() const { return memory.stints[side]; }
     __device__ Stint& other() const { return memory.stints[side ^ 1]; }
-
-    __device__ bool races() const {
-        return !search.input.options.repeatable && search.pass == Pass::Whole;
-    }
 
     // A walk that `counts` goes on to the task's end. Chunks that it has no room for are found
     // again.
@@ -161,11 +166,6 @@ private:
 
     __device__ void post() {
         const Count pairs = meter.end_task();
-        if (races()) {
-            const Count reserved = add_for_warp(&work.counters->tally.pairs, pairs);
-            if (lane_id() == 0)
-                stint().reserved = reserved;
-        }
         // A count that has stopped says so by its size.
         chain.post(stint().task, meter.stopped ? 2 * MAX_PAIRS : pairs);
     }
@@ -207,7 +207,7 @@ private:
             } while (number < end && queue.has_room(chunk.hits) &&
                      from_lane(chunk.leader(), 0) == leader);
             if (next < 0) {
-                const Count before = races() ? stint().reserved : chain.before(stint().task);
+                const Count before = chain.before(stint().task);
                 next = own_pairs(search.input) + (before << search.input.options.full);
             }
             if (next >= search.output.slots)

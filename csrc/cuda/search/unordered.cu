@@ -30,28 +30,35 @@ __global__ void __launch_bounds__(kShellThreads, blocks_per_sm<T>(kShellWarps, k
                      const __grid_constant__ ShellTasks tasks) {
     __shared__ WalkerMemory<T, kSelects> memories[kShellWarps];
     __shared__ unsigned first_ticket;
+    const Input& input = search.input;
     if (is_skipped(search))
         return void(begins(search));
     // The tickets and the grid come from the first kernel, so this goes on beside those between.
     Counters::Zeroed& zeroed = work.counters->zeroed;
     unsigned& tickets = search.pass == Pass::Fill ? zeroed.tiles_written : zeroed.tiles_counted;
-    if (threadIdx.x == 0)
-        first_ticket = atomicAdd(&tickets, kShellWarps);
-    if (threadIdx.x < sizeof(Grid) / sizeof(Count))
-        prefetch(reinterpret_cast<Count*>(work.grids) + threadIdx.x);
-    __syncthreads();
-    const unsigned first = from_lane(first_ticket + threadIdx.x / kWarp, 0);
-    const unsigned place = min(tasks.divisions[kUsual][first].tile * kShellCentres + lane_id(),
-                               search.input.atoms - 1);
-    begins(search);
-    // These then come along with the counters, instead of after them.
-    prefetch(work.homes + place), prefetch(work.marks + place);
-
+    const unsigned ticket = threadIdx.x == 0 ? atomicAdd(&tickets, kShellWarps) : 0;
     WalkerMemory<T, kSelects>& memory = pinned(memories[threadIdx.x / kWarp]);
-    const TileParts& parts = tasks.divisions[zeroed.division];
+    memory.start(input, work);
+    // It can also tell of a lone system what the counters will, and so need not wait for those.
+    const bool foresees = !work.extents && search.pass != Pass::Fill;
+    unsigned division = foresees ? division_for(input, *work.grids, input.atoms) : kUsual;
+    bool has_fault = false;
+#pragma unroll 1
+    for (unsigned block = threadIdx.x; foresees && block < work.preparing_blocks;
+         block += kShellThreads)
+        has_fault |= work.counters->notes[block] != kSomeAreBinned;
+    if (threadIdx.x == 0)
+        first_ticket = ticket;
+    bool is_binned = !__syncthreads_or(has_fault);
+    const unsigned first = from_lane(first_ticket + threadIdx.x / kWarp, 0);
+    begins(search);
+    if (!foresees)
+        division = zeroed.division, is_binned = zeroed.any_binned;
+
+    const TileParts& parts = tasks.divisions[from_lane(division, 0)];
     Tally tally;
     Share padders = warp_of_grid();
-    if (zeroed.any_binned) {
+    if (is_binned) {
         const Chain chain = {work.chain, parts.tasks};
         ShellWalker<T, Index, kSelects> walker = {search, work, memory, parts, chain};
         unsigned arrival = walker.run(first, tickets);
@@ -59,7 +66,7 @@ __global__ void __launch_bounds__(kShellThreads, blocks_per_sm<T>(kShellWarps, k
             arrival = add_for_warp(&zeroed.warps_ended, 1u);
         // The warps that end first do the padding.
         padders = {arrival, padders.parts / 2};
-        tally = with_mirrors(search.input, {{kNoFault}, chain.before(chain.tiles)});
+        tally = with_mirrors(input, {{kNoFault}, chain.before(chain.tiles)});
         // Poison must come after the pairs.
         if (rarely(conclude(search, tally).fault != 0)) {
             await_tasks(zeroed.tiles_ended, walker.taken, chain.tiles);
