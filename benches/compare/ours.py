@@ -1,6 +1,5 @@
 """The calls of this package that are timed."""
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -30,10 +29,6 @@ def search(workload: Workload, capacity: int | None = None) -> Callable[..., tn.
         keywords = _keywords(workload, "sorted")
         return partial(tn.cross_pairs, workload.queries, capacity=capacity, **keywords)
     keywords = _keywords(workload, "full", "sorted")
-    if workload.racing and not workload.sorted:
-        if "repeatable" not in inspect.signature(tn.neighbor_pairs).parameters:
-            raise Unsupported("neighbor_pairs has no keyword `repeatable`")
-        keywords["repeatable"] = False
     return partial(tn.neighbor_pairs, capacity=capacity, **keywords)
 
 

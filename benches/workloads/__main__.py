@@ -18,7 +18,7 @@ def export(name: str, data: Path | None, on_gpu: bool, file: Path) -> dict[str, 
     kind, workload = kind_of(name), named(name, data, torch.device("cpu"))
     if kind == "host" and not on_gpu:
         raise Unsupported("needs a GPU")
-    if workload.racing or kind not in ("search", "model", "slow", "host"):
+    if kind not in ("search", "model", "slow", "host"):
         raise Unsupported("only `compare` measures it")
     fields = vars(workload)
     tensors: dict[str, Any] = {

@@ -21,7 +21,7 @@ SHEAR = torch.tensor([[1, 0, 0], [0.3, 1, 0], [-0.2, 0.4, 1]], dtype=torch.float
 SAME_LATTICE = torch.tensor([[1, 0, 0], [5, 1, 0], [-3, 7, 1]], dtype=torch.float64)
 
 OPTION_CHANGES: dict[str, dict[str, Any]] = {
-    **{flag: {flag: True} for flag in ("full", "sorted", "shifts", "exact", "backward", "racing")},
+    **{flag: {flag: True} for flag in ("full", "sorted", "shifts", "exact", "backward")},
     "f64": {"dtype": torch.float64},
     "int64": {"index_dtype": torch.int64},
     "cells": {"algorithm": "CellList"},

@@ -26,7 +26,6 @@ class Workload:
     shifts: bool = False
     max_neighbors: int | None = None
     algorithm: str | None = None
-    racing: bool = False
     exact: bool = False
     backward: bool = False
     # Further keywords of the call.

@@ -118,7 +118,6 @@ struct Settings {
   bool self_pairs;
   int32_t max_neighbors;
   Algorithm algorithm;
-  bool repeatable;
   double tie_tolerance;
 };
 

@@ -27,7 +27,6 @@ class Options(TypedDict, total=False):
     min_cutoff: float
     self_pairs: bool
     max_neighbors: int | None
-    repeatable: bool
     tie_tolerance: float | None
     symmetrize: str | None
 
@@ -40,7 +39,6 @@ DEFAULTS = Options(
     min_cutoff=0.0,
     self_pairs=False,
     max_neighbors=None,
-    repeatable=True,
     tie_tolerance=None,
     symmetrize=None,
 )
@@ -60,7 +58,6 @@ def shared_arguments(
     types: ArrayLike = None,
     type_cutoffs: ArrayLike = None,
     centers: ArrayLike = None,
-    repeatable: bool = True,
     tie_tolerance: float | None = None,
     symmetrize: str | None = None,
     exclusions: ArrayLike = None,
@@ -95,7 +92,6 @@ def shared_arguments(
         types,
         type_cutoffs,
         centers,
-        repeatable,
         tie_tolerance,
         symmetrize,
         exclusions,
@@ -105,20 +101,18 @@ def shared_arguments(
         radii,
     )
     if radii is not None:
-        return values[:22]
-    if active is not None:
         return values[:21]
-    if groups is not None:
+    if active is not None:
         return values[:20]
-    if exclusion_shifts is not None:
+    if groups is not None:
         return values[:19]
-    if exclusions is not None:
+    if exclusion_shifts is not None:
         return values[:18]
-    if symmetrize is not None:
+    if exclusions is not None:
         return values[:17]
-    if tie_tolerance is not None:
+    if symmetrize is not None:
         return values[:16]
-    if repeatable is not True:
+    if tie_tolerance is not None:
         return values[:15]
     if centers is not None:
         return values[:14]
@@ -173,13 +167,6 @@ def obstacle_to_reverse(
 def table_for_reverse(type_cutoffs: Tensor | None, symmetrize: str | None) -> Tensor | None:
     """The table that has to be symmetric too, for the list to have a `reverse`."""
     return type_cutoffs if symmetrize is None else None
-
-
-def obstacle_to_groups(repeatable: bool, sorted: bool) -> str:
-    """Why the pairs may not come system by system, or empty."""
-    if repeatable or sorted or torch.are_deterministic_algorithms_enabled():
-        return ""
-    return "one that is neither repeatable nor sorted"
 
 
 def pairs_layout(

@@ -17,7 +17,6 @@ from ._calls import (
 from ._declared import (
     Options,
     matrix_layout,
-    obstacle_to_groups,
     obstacle_to_reverse,
     pairs_layout,
     shared_arguments,
@@ -46,7 +45,6 @@ def neighbor_pairs(
     types: ArrayLike = None,
     type_cutoffs: ArrayLike = None,
     centers: ArrayLike = None,
-    repeatable: bool = True,
     tie_tolerance: float | None = None,
     symmetrize: str | None = None,
     exclusions: ArrayLike = None,
@@ -88,10 +86,6 @@ def neighbor_pairs(
             half list.
         centers: `[atoms]` bool: only these atoms appear as `i`, while any may be `j`. Needs a
             full list.
-        repeatable: The same inputs, device and build give the same order, grouped by system.
-            False lets a GPU give up both for speed in an unsorted list, unless torch's
-            deterministic switch is on. Gradients are then wrong, with no error, if the backward
-            pass runs the search again: under checkpointing, or under a compiler's memory budget.
         tie_tolerance: With `max_neighbors`, also keeps each neighbour that is at most this much
             further than the last one, so that no shell of equal distances is split.
         symmetrize: With `max_neighbors`: "union" adds each kept pair's mirror image, and
@@ -139,7 +133,6 @@ def neighbor_pairs(
         types,
         type_cutoffs,
         centers,
-        repeatable,
         tie_tolerance,
         symmetrize,
         exclusions,
@@ -153,7 +146,7 @@ def neighbor_pairs(
     else:
         results = search(PADDED_PAIRS, positions, cutoff, capacity, False, *shared)
     no_reverse = obstacle_to_reverse(full, sorted, max_neighbors, centers, symmetrize)
-    layout, no_groups = pairs_layout(shifts, sorted), obstacle_to_groups(repeatable, sorted)
+    layout = pairs_layout(shifts, sorted)
     return NeighborPairs(
         with_indices(results, index_dtype),
         cutoff,
@@ -161,7 +154,7 @@ def neighbor_pairs(
         no_reverse,
         layout,
         batch,
-        no_groups,
+        "",
         table,
         positions.shape[0],
     )
@@ -213,7 +206,6 @@ def cross_pairs(
         None,
         None,
         None,
-        True,
         tie_tolerance,
         None,
         None,
@@ -301,7 +293,6 @@ def neighbor_matrix(
         types,
         type_cutoffs,
         centers,
-        True,
         tie_tolerance,
         symmetrize,
         exclusions,
@@ -375,7 +366,6 @@ class RepeatedSearch:
         min_cutoff = self._options["min_cutoff"]
         self_pairs = self._options["self_pairs"]
         max_neighbors = self._options["max_neighbors"]
-        repeatable = self._options["repeatable"]
         tie_tolerance = self._options["tie_tolerance"]
         symmetrize = self._options["symmetrize"]
         results = self._search(
@@ -394,7 +384,6 @@ class RepeatedSearch:
                 types,
                 type_cutoffs,
                 centers,
-                repeatable,
                 tie_tolerance,
                 symmetrize,
                 exclusions,
@@ -406,7 +395,7 @@ class RepeatedSearch:
         )
         no_reverse = obstacle_to_reverse(full, sorted, max_neighbors, centers, symmetrize)
         table = table_for_reverse(as_type_cutoffs(type_cutoffs), symmetrize)
-        layout, no_groups = pairs_layout(shifts, sorted), obstacle_to_groups(repeatable, sorted)
+        layout = pairs_layout(shifts, sorted)
         return NeighborPairs(
             with_indices(results, index_dtype),
             self._cutoff,
@@ -414,7 +403,7 @@ class RepeatedSearch:
             no_reverse,
             layout,
             batch,
-            no_groups,
+            "",
             table,
             positions.shape[0],
         )

@@ -124,7 +124,6 @@ def neighbor_pairs(
     type_cutoffs: Tensor | None = None,
     centers: Tensor | None = None,
     reverse: bool = False,
-    repeatable: bool = True,
     tie_tolerance: float | None = None,
     symmetrize: str | None = None,
     exclusions: Tensor | None = None,
@@ -155,7 +154,6 @@ def neighbor_pairs(
         types,
         type_cutoffs,
         centers,
-        repeatable,
         tie_tolerance,
         symmetrize,
         exclusions,
@@ -215,7 +213,6 @@ def cross_pairs(
         None,
         None,
         None,
-        True,
         tie_tolerance,
         None,
         None,
@@ -234,10 +231,7 @@ def cross_pairs(
 
 
 def system_offsets(found: Tensors, batch: Tensor | None, systems: int) -> Tensor:
-    """`NeighborPairs.system_offsets`, given the search's `batch`. It never checks or waits.
-
-    The list must be repeatable or sorted, which its tensors cannot tell.
-    """
+    """`NeighborPairs.system_offsets`, given the search's `batch`. It never checks or waits."""
     offsets: Tensor = torch.ops.tch_neighbors.system_offsets(
         found.pairs, found.status, batch, systems
     )
@@ -336,7 +330,6 @@ def neighbor_matrix(
         types,
         type_cutoffs,
         centers,
-        True,
         tie_tolerance,
         symmetrize,
         exclusions,
@@ -431,7 +424,6 @@ class NeighborSearch(torch.nn.Module):
         min_cutoff: float = 0.0,
         self_pairs: bool = False,
         max_neighbors: int | None = None,
-        repeatable: bool = True,
         tie_tolerance: float | None = None,
         symmetrize: str | None = None,
         type_cutoffs: ArrayLike = None,
@@ -451,7 +443,6 @@ class NeighborSearch(torch.nn.Module):
         self.min_cutoff = number("min_cutoff", min_cutoff)
         self.self_pairs = bool(self_pairs)
         self.max_neighbors = optional_count("max_neighbors", max_neighbors)
-        self.repeatable = bool(repeatable)
         self.tie_tolerance = (
             None if tie_tolerance is None else number("tie_tolerance", tie_tolerance)
         )
@@ -464,7 +455,7 @@ class NeighborSearch(torch.nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A module that was pickled earlier lacks the options that were added since."""
-        added = {"repeatable": True, "tie_tolerance": None, "symmetrize": None}
+        added = {"tie_tolerance": None, "symmetrize": None}
         super().__setstate__(added | state)  # type: ignore[no-untyped-call]
         self._buffers.setdefault("exclusions", None)
         self._buffers.setdefault("exclusion_shifts", None)
@@ -500,7 +491,6 @@ class NeighborSearch(torch.nn.Module):
             types=types,
             type_cutoffs=self.type_cutoffs,
             centers=centers,
-            repeatable=self.repeatable,
             tie_tolerance=self.tie_tolerance,
             symmetrize=self.symmetrize,
             exclusions=self.exclusions,
@@ -540,7 +530,6 @@ class NeighborList(NeighborSearch):
         min_cutoff = self.min_cutoff
         self_pairs = self.self_pairs
         max_neighbors = self.max_neighbors
-        repeatable = self.repeatable
         tie_tolerance = self.tie_tolerance
         symmetrize = self.symmetrize
         type_cutoffs = self.type_cutoffs
@@ -562,7 +551,6 @@ class NeighborList(NeighborSearch):
             types,
             type_cutoffs,
             centers,
-            repeatable,
             tie_tolerance,
             symmetrize,
             exclusions,

@@ -18,7 +18,7 @@ def test_the_package_exports_its_public_names_and_no_others():
     ("name", "operator", "implied"),
     [
         ("neighbor_pairs", "neighbor_pairs_padded", set()),
-        ("neighbor_matrix", "neighbor_matrix_padded", {"full", "sorted", "repeatable"}),
+        ("neighbor_matrix", "neighbor_matrix_padded", {"full", "sorted"}),
         ("cell_list", "cell_list", set()),
     ],
 )

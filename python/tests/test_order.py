@@ -140,10 +140,6 @@ def test_system_offsets_are_refused_by_name(device):
     for wrong, error in ((batch.float(), TypeError), (batch[None], ValueError)):
         with pytest.raises(error, match="batch: expected"):
             operators.system_offsets(found.pairs, found.status.tensor, wrong, 3)
-    with pytest.raises(ValueError, match="neither repeatable nor sorted"):
-        tn.neighbor_pairs(positions, 1.5, batch=batch, repeatable=False).system_offsets(3)
-    rows = tn.neighbor_pairs(positions, 1.5, batch=batch, repeatable=False, sorted=True)
-    assert rows.system_offsets(3).tolist() == [0, 1, 2, 4]
 
 
 def test_a_result_that_was_pickled_without_its_batch_has_no_system_offsets():
@@ -153,9 +149,9 @@ def test_a_result_that_was_pickled_without_its_batch_has_no_system_offsets():
 
 
 class Boundaries(torch.nn.Module):
-    def __init__(self, capacity, repeatable=True):
+    def __init__(self, capacity, sorted=False):
         super().__init__()
-        self.options = {"capacity": capacity, "repeatable": repeatable, "sorted": not repeatable}
+        self.options = {"capacity": capacity, "sorted": sorted}
 
     def forward(self, positions, batch, energies):
         found = tn.neighbor_pairs(positions, 1.5, batch=batch, **self.options)
@@ -163,11 +159,9 @@ class Boundaries(torch.nn.Module):
 
 
 class ScriptableBoundaries(torch.nn.Module):
-    def __init__(self, capacity, repeatable):
+    def __init__(self, capacity, sorted):
         super().__init__()
-        self.search = tn.scriptable.NeighborSearch(
-            1.5, capacity=capacity, repeatable=repeatable, sorted=not repeatable
-        )
+        self.search = tn.scriptable.NeighborSearch(1.5, capacity=capacity, sorted=sorted)
 
     def forward(self, positions, batch, energies):
         found = self.search(positions, batch=batch)
@@ -175,15 +169,15 @@ class ScriptableBoundaries(torch.nn.Module):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("capacity", "repeatable"), [(None, False), (6, True)])
+@pytest.mark.parametrize(("capacity", "sorted"), [(None, True), (6, False)])
 @pytest.mark.parametrize("compiler", ["script", "trace", "compile", "export"])
-def test_system_offsets_compile(device, compiler, capacity, repeatable):
+def test_system_offsets_compile(device, compiler, capacity, sorted):
     torch.compiler.reset()
     positions, batch = three_graphs(device)
     example = (positions, batch, positions.new_zeros(3))
-    model = Boundaries(capacity, repeatable)
+    model = Boundaries(capacity, sorted)
     if compiler == "script":
-        model = reloaded(torch.jit.script(ScriptableBoundaries(capacity, repeatable)))
+        model = reloaded(torch.jit.script(ScriptableBoundaries(capacity, sorted)))
     elif compiler == "trace":
         model = torch.jit.trace(model, example, check_trace=False)
     elif compiler == "compile":

@@ -95,7 +95,6 @@ impl Outputs {
             no_reverse: self.no_reverse,
             type_cutoffs: self.type_cutoffs.as_ref().map(Tensor::shallow_clone),
             batch: self.batch.as_ref().map(Tensor::shallow_clone),
-            is_grouped: self.is_grouped,
             ..outputs
         };
         Ok(Guarded::new(outputs, status))

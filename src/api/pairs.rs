@@ -12,7 +12,7 @@ use crate::{engine, operators};
 /// Finds every pair `(i, j, S)` whose `delta = r[j] - r[i] + S @ cell` is shorter than the cutoff.
 ///
 /// Deltas and distances are differentiable, any number of times, in the positions and the cell.
-/// The pairs come system by system, in the same order on every run: see [`Options::repeatable`].
+/// The pairs come system by system, in the same order on every run.
 ///
 /// ```
 /// use tch::Tensor;
@@ -140,14 +140,8 @@ impl Outputs {
     /// read again, and must not have been changed in place.
     ///
     /// # Errors
-    /// The list is neither repeatable nor sorted, `systems` is above 100,000,000, or it is zero
-    /// although there are slots.
+    /// `systems` is above 100,000,000, or it is zero although there are slots.
     pub fn system_offsets(&self, systems: usize) -> Result<Tensor> {
-        if !self.is_grouped {
-            let expected = "a list that is grouped by system";
-            let got = "one that is neither repeatable nor sorted";
-            return Err(Error::argument("system_offsets", expected, got));
-        }
         engine::system_offsets(&self.pairs, &self.status, self.batch.as_ref(), systems)
     }
 

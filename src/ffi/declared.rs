@@ -16,7 +16,6 @@ pub(crate) struct Settings {
     pub self_pairs: bool,
     pub max_neighbors: i32,
     pub algorithm: Algorithm,
-    pub repeatable: bool,
     pub tie_tolerance: f64,
 }
 

@@ -35,7 +35,6 @@ impl Shorter {
             no_reverse: None,
             type_cutoffs: None,
             batch: None,
-            is_grouped: false,
             ends: job.ends,
             cutoff: job.cutoff,
             status,

@@ -30,7 +30,6 @@ pub struct Outputs {
     /// There is no `reverse` either if this table is not symmetric.
     pub(crate) type_cutoffs: Option<Tensor>,
     pub(crate) batch: Option<Tensor>,
-    pub(crate) is_grouped: bool,
     /// A `Report`, on the device.
     pub(crate) status: Tensor,
     pub(crate) slots: usize,
@@ -74,7 +73,6 @@ impl Outputs {
             no_reverse: request.obstacle_to_reverse(),
             type_cutoffs: request.table_for_reverse().map(Tensor::shallow_clone),
             batch: request.row_batch().map(Tensor::shallow_clone),
-            is_grouped: request.is_grouped(),
         })
     }
 

@@ -24,7 +24,6 @@ pub(super) const SHARED: &[&str] = &[
     "Tensor? types=None",
     "Tensor? type_cutoffs=None",
     "Tensor? centers=None",
-    "bool repeatable=True",
     "float? tie_tolerance=None",
     "str? symmetrize=None",
     "Tensor? exclusions=None",
@@ -62,13 +61,10 @@ pub(super) fn read<'a>(
     if let Some(value) = shared.count(10, "max_neighbors")? {
         options = options.max_neighbors(value);
     }
-    if let Some(value) = shared.bool(14) {
-        options = options.repeatable(value);
-    }
-    if let Some(value) = shared.float(15) {
+    if let Some(value) = shared.float(14) {
         options = options.tie_tolerance(value);
     }
-    if let Some(value) = shared.symmetry(16, "symmetrize")? {
+    if let Some(value) = shared.symmetry(15, "symmetrize")? {
         options = options.symmetrize(value);
     }
     let system = System {
@@ -79,11 +75,11 @@ pub(super) fn read<'a>(
         types: shared.tensor(11),
         type_cutoffs: shared.tensor(12),
         centers: shared.tensor(13),
-        exclusions: shared.tensor(17),
-        exclusion_shifts: shared.tensor(18),
-        groups: shared.tensor(19),
-        active: shared.tensor(20),
-        radii: shared.tensor(21),
+        exclusions: shared.tensor(16),
+        exclusion_shifts: shared.tensor(17),
+        groups: shared.tensor(18),
+        active: shared.tensor(19),
+        radii: shared.tensor(20),
     };
     Ok((system, options))
 }

@@ -52,7 +52,6 @@ impl Wider {
             shifts: _,
             index_dtype: _,
             sorted: _,
-            repeatable: _,
             min_cutoff: _,
             max_neighbors: _,
             cutoff,

@@ -69,16 +69,15 @@ impl Request {
         let rows = |table: Option<&Tensor>, dimensions| {
             table.filter(|table| table.dim() == dimensions).map(|table| table.size()[0] as usize)
         };
-        let deterministic = is_deterministic();
         let may_be_lopsided =
             options.full && inputs.type_cutoffs.as_ref().is_some_and(|t| !is_known_symmetric(t));
         let lacks_mirrors = may_be_lopsided || picks_in_rows(options, &inputs).is_some();
-        let by_rows = options.sorted || lacks_mirrors || deterministic;
+        let by_rows = options.sorted || lacks_mirrors || is_deterministic();
         let is_single = system.type_cutoffs.is_some_and(|table| table.kind() != Kind::Double);
         let rounded = if is_single { f64::from(options.cutoff as f32) } else { 0.0 };
         let cell = system.cell.map(|cell| Argument::new("cell", cell)).transpose()?;
         let request = Self {
-            options: options.clone().repeatable(options.repeatable || deterministic),
+            options: options.clone(),
             format: if by_rows { Format::Sorted } else { Format::Unordered },
             size: options.capacity,
             device,
@@ -245,11 +244,6 @@ impl Request {
     /// The table that has to be symmetric too, for the list to have a `reverse`.
     pub fn table_for_reverse(&self) -> Option<&Tensor> {
         self.inputs.type_cutoffs.as_ref().filter(|_| self.options.symmetrize.is_none())
-    }
-
-    /// Whether the pairs are promised to come system by system.
-    pub fn is_grouped(&self) -> bool {
-        self.options.repeatable || self.options.sorted || self.queries.is_some()
     }
 
     /// The cell's gradient needs the shifts even if the caller does not.

@@ -24,7 +24,6 @@ pub struct Options {
     pub(crate) self_pairs: bool,
     pub(crate) max_neighbors: Option<usize>,
     pub(crate) algorithm: Algorithm,
-    pub(crate) repeatable: bool,
     pub(crate) tie_tolerance: Option<f64>,
     pub(crate) symmetrize: Option<Symmetrize>,
 }
@@ -43,7 +42,6 @@ impl Options {
             self_pairs: false,
             max_neighbors: None,
             algorithm: Algorithm::Auto,
-            repeatable: true,
             tie_tolerance: None,
             symmetrize: None,
         }
@@ -92,13 +90,6 @@ impl Options {
     pub fn algorithm(self, algorithm: Algorithm) -> Self {
         Self { algorithm, ..self }
     }
-    /// The same inputs, device and build give the same order, grouped by system. False lets a GPU
-    /// give up both for speed in an unsorted list, unless torch's deterministic switch is on. Gradients are
-    /// then wrong, with no error, if the backward pass runs the search again: under checkpointing, or
-    /// under a compiler's memory budget.
-    pub fn repeatable(self, repeatable: bool) -> Self {
-        Self { repeatable, ..self }
-    }
     /// With `max_neighbors`, also keeps each neighbour that is at most this much further than the
     /// last one, so that no shell of equal distances is split.
     pub fn tie_tolerance(self, tie_tolerance: f64) -> Self {
@@ -118,7 +109,6 @@ impl Options {
             self_pairs: self.self_pairs,
             max_neighbors: self.max_neighbors.map_or(i32::MAX, |count| count as i32),
             algorithm: self.algorithm,
-            repeatable: self.repeatable,
             tie_tolerance: self.tie_tolerance.unwrap_or(-1.0),
         }
     }

@@ -59,8 +59,8 @@ fn every_share_of_a_shell_finds_what_the_cpu_does() {
             let expected = by_atoms(&cpu.search(&exact).unwrap());
             let required = expected.size()[0] as usize;
             let padded = exact.clone().capacity(required + 77);
-            let ways = [padded.clone(), padded.repeatable(false), exact.clone()];
-            for options in ways.iter().take(scaled(3, 1)) {
+            let ways = [padded, exact.clone()];
+            for options in ways.iter().take(scaled(2, 1)) {
                 let found = by_atoms(&gpu.search(options).unwrap());
                 assert!(found.equal(&expected), "{atoms} atoms, {periodic}, {kind:?}: {options:?}");
             }

@@ -9,8 +9,7 @@ use crate::scene::{Found, Scene, Tensors, values};
 pub fn register(suite: &mut Suite) {
     suite.variants(every_run_gives_the_same_bytes);
     suite.variants(system_offsets_bound_each_system);
-    suite.variants(racing_gives_the_same_set);
-    suite.devices(the_deterministic_switch_forbids_racing);
+    suite.devices(the_deterministic_switch_gives_the_sorted_order);
     suite.devices(a_skin_gives_the_sorted_order);
     suite.devices(system_offsets_fail_safely);
     suite.gpu(system_offsets_replay_in_a_graph);
@@ -74,7 +73,7 @@ fn system_offsets_bound_each_system(variant: Variant) {
             half.clone().self_pairs(true).index_dtype(Kind::Int),
             half.clone().full(true).capacity(room),
             half.clone().full(true).self_pairs(true).min_cutoff(1.0).capacity(room),
-            half.clone().sorted(true).repeatable(false),
+            half.clone().sorted(true),
             half.clone().full(true).max_neighbors(3),
         ] {
             let list = tensors.search(&options).unwrap();
@@ -90,26 +89,11 @@ fn system_offsets_bound_each_system(variant: Variant) {
     }
 }
 
-fn racing_gives_the_same_set(variant: Variant) {
-    for (number, scene) in scenes().iter().enumerate() {
-        for full in [false, true] {
-            let expected = scene.search(variant, |options| options.full(full)).unwrap().sorted();
-            let racing = |options: Options| options.full(full).repeatable(false);
-            let exact = scene.search(variant, racing);
-            let padded =
-                scene.search(variant, |options| racing(options).capacity(expected.len() + 9));
-            for found in [exact, padded] {
-                assert!(found.unwrap().sorted() == expected, "scene {number}, full: {full}");
-            }
-        }
-    }
-}
-
-fn the_deterministic_switch_forbids_racing(variant: Variant) {
+fn the_deterministic_switch_gives_the_sorted_order(variant: Variant) {
     let (tensors, options) = (ragged().tensors(variant), Options::new(5.0).shifts(true));
     let sorted = tensors.search(&options.clone().sorted(true)).unwrap();
     let _switch = Deterministic::on();
-    let list = tensors.search(&options.repeatable(false)).unwrap();
+    let list = tensors.search(&options).unwrap();
     assert!(bytes(&list).equal(&bytes(&sorted)));
     assert!(list.system_offsets(9).unwrap().equal(&sorted.system_offsets(9).unwrap()));
 }
@@ -137,12 +121,10 @@ fn system_offsets_fail_safely(variant: Variant) {
     assert!(matches!(failed.system_offsets(2), Err(Error::TooManyPairs { .. })));
     assert_eq!(values::<i64>(&failed.defer_all().0.system_offsets(3).unwrap()), [0, 3, 3, 3]);
 
-    for (repeatable, systems, start) in
-        [(true, 0, "systems:"), (true, usize::MAX, "systems:"), (false, 2, "system_offsets:")]
-    {
-        let list = tensors.search(&options.clone().repeatable(repeatable)).unwrap();
+    let list = tensors.search(&options).unwrap();
+    for systems in [0, usize::MAX] {
         let message = list.system_offsets(systems).unwrap_err().to_string();
-        assert!(message.starts_with(start), "{message}");
+        assert!(message.starts_with("systems:"), "{message}");
     }
 }
 

@@ -55,11 +55,6 @@ struct Options {
     std::optional<at::Tensor> type_cutoffs{};
     /// `[atoms]` bool: only these atoms appear as `i`, while any may be `j`. Needs a full list.
     std::optional<at::Tensor> centers{};
-    /// The same inputs, device and build give the same order, grouped by system. False lets a GPU
-    /// give up both for speed in an unsorted list, unless torch's deterministic switch is on.
-    /// Gradients are then wrong, with no error, if the backward pass runs the search again: under
-    /// checkpointing, or under a compiler's memory budget.
-    bool repeatable = true;
     /// With `max_neighbors`, also keeps each neighbour that is at most this much further than the
     /// last one, so that no shell of equal distances is split.
     std::optional<double> tie_tolerance{};
@@ -120,8 +115,6 @@ inline Named named(const Options& options) {
         given.emplace_back("type_cutoffs", options.type_cutoffs);
     if (options.centers)
         given.emplace_back("centers", options.centers);
-    if (options.repeatable != true)
-        given.emplace_back("repeatable", options.repeatable);
     if (options.tie_tolerance)
         given.emplace_back("tie_tolerance", options.tie_tolerance);
     if (options.symmetrize)

@@ -137,9 +137,6 @@ public:
     /// `[systems + 1]` int64: the boundaries of each system's slots.
     at::Tensor system_offsets(int64_t systems) const {
         static const detail::Operator offsets("system_offsets");
-        TORCH_CHECK_VALUE(
-            origin.options.repeatable || origin.options.sorted,
-            "system_offsets: expected a list that is repeatable or sorted, got neither");
         return offsets({pairs(), unchecked("status"), origin.options.batch, systems})[0].toTensor();
     }
 
