@@ -171,6 +171,8 @@ struct Output {
   /// The two `BinTables`.
   int32_t *bins;
   int32_t *grids;
+  /// Null, or where the report's count goes a second time.
+  int64_t *spare_count;
   int64_t slots;
   int32_t width;
   bool index64;

@@ -284,6 +284,12 @@ extern Thrown tchn_empty_on_gpu(const int64_t *sizes,
                                 int32_t device_index,
                                 at::Tensor **made);
 
+extern Thrown tchn_on_same_storage(const at::Tensor *tensor,
+                                   int64_t offset,
+                                   const int64_t *sizes,
+                                   size_t dimensions,
+                                   at::Tensor **made);
+
 extern const char *tchn_scalar_type_name(int32_t scalar_type);
 
 extern bool tchn_deterministic();

@@ -65,6 +65,21 @@ Thrown tchn::tchn_empty_on_gpu(const int64_t* sizes, size_t dimensions, int32_t 
     });
 }
 
+Thrown tchn::tchn_on_same_storage(const at::Tensor* tensor, int64_t offset, const int64_t* sizes,
+                                  size_t dimensions, at::Tensor** made) {
+    return guarded([&] {
+        const at::IntArrayRef shape(sizes, dimensions);
+        TORCH_CHECK(at::detail::computeStorageNbytesContiguous(shape, tensor->itemsize(), offset) <=
+                        tensor->storage().nbytes(),
+                    "the storage is too short");
+        auto own = c10::make_intrusive<c10::TensorImpl>(
+            c10::Storage(tensor->storage()),
+            c10::DispatchKeySet(tensor->options().computeDispatchKey()), tensor->dtype());
+        own->set_sizes_contiguous(shape), own->set_storage_offset(offset);
+        *made = new at::Tensor(std::move(own));
+    });
+}
+
 const char* tchn::tchn_scalar_type_name(int32_t type) {
     return c10::toString(static_cast<c10::ScalarType>(type));
 }

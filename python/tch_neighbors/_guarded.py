@@ -7,7 +7,7 @@ from torch import Tensor
 from ._arguments import LARGEST_CUTOFF
 from ._calls import ask
 from ._status import NeighborStatus
-from ._tracing import is_recording
+from ._tracing import is_recording, is_unobserved
 
 R = TypeVar("R", bound="Results")
 
@@ -79,7 +79,10 @@ class Results:
         return self._get(name) if name in self._layout else None
 
     def _count(self) -> Tensor:
-        return self._get("status")[COUNT_WORD].clone()
+        status = self._get("status")
+        may_have_spare = is_unobserved() and type(status) is Tensor and status.is_cuda
+        spare: Tensor | None = ask("_status_spare_count", status) if may_have_spare else None
+        return status[COUNT_WORD].clone() if spare is None else spare
 
     def _mask(self) -> Tensor:
         return self._get("distances") != self._cutoff

@@ -1,7 +1,12 @@
 """Whether a compiler or tracer is watching, which would drop a check that has no result."""
 
 import torch
-from torch._C import _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+    _len_torch_function_stack,
+)
 from torch.compiler import is_compiling, is_dynamo_compiling, is_exporting
 
 
@@ -11,6 +16,16 @@ def is_recording() -> bool:
         is_compiling()
         or _is_tracing()
         or (_len_torch_dispatch_stack() + _len_torch_function_stack() > 0 and _a_mode_records())
+    )
+
+
+def is_unobserved() -> bool:
+    """Whether operators just run: under no compiler, tracer, mode or transform."""
+    return not (
+        is_compiling()
+        or _is_tracing()
+        or _len_torch_dispatch_stack() + _len_torch_function_stack() > 0
+        or _are_functorch_transforms_active()
     )
 
 

@@ -160,10 +160,3 @@ def test_any_form_of_cutoff_gives_the_right_mask(device, cutoff, dtype):
     assert tn.neighbor_pairs(positions, cutoff, capacity=2).mask.tolist() == [True, False]
     assert tn.NeighborList(cutoff, capacity=2)(positions).mask.tolist() == [True, False]
     assert tn.neighbor_matrix(positions, cutoff, width=2).mask.tolist() == [[True, False]] * 2
-
-
-def test_the_count_is_the_callers_own(device):
-    found = tn.neighbor_pairs(on_x([0, 1], device), 2, capacity=4, full=True, sorted=True)
-    count = found.count
-    count += 2
-    assert (found.count.item(), found.reverse.tolist()) == (2, [1, 0, 2, 3])

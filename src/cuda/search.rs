@@ -12,19 +12,25 @@ use crate::layout::{BinTables, Frame, Outputs};
 use crate::request::{Format, Request};
 use crate::torch;
 
-/// Never waits.
+/// Never waits. The status's storage has one more word, where the count goes a second time.
 pub(crate) fn search_padded(
     request: &Request,
     queue: &Queue,
     size: usize,
 ) -> Result<(Outputs, PinnedFlag)> {
-    let outputs = Outputs::allocate(request, size, new_frame(request)?)?;
+    let frame = Frame::new(request, |[length]| {
+        let longer = torch::empty(&[length + 1], Kind::Int64, request.device)?;
+        torch::on_same_storage(&longer, 0, &[length])
+    })?;
+    let outputs = Outputs::allocate(request, size, frame)?;
     let long_chunks = new_long_chunks(request, &outputs)?;
     let job = Job::new(request, queue, MAX_PAIRS)?;
-    // SAFETY: `target` describes tensors that were just allocated to these sizes.
-    unsafe {
-        job.launch(Pass::Whole, &outputs.status, target(request, &outputs, long_chunks.as_ref()))
-    }?;
+    let output = Output {
+        spare_count: outputs.status.data_ptr().cast::<Report>().wrapping_add(1).cast(),
+        ..target(request, &outputs, long_chunks.as_ref())
+    };
+    // SAFETY: `output` describes tensors that were just allocated to these sizes.
+    unsafe { job.launch(Pass::Whole, &outputs.status, output) }?;
     Ok((outputs, job.flag))
 }
 

@@ -29,12 +29,13 @@ pub(super) fn search_quietly(request: &Request) -> Result<(Outputs, NeighborStat
         (None, _) => cpu::search(request).map(known),
         (Some(queue), None) if is_symmetric => cuda::symmetric_exact(request, &queue).map(known),
         (Some(queue), None) => cuda::search_exact(request, &queue).map(known),
-        (Some(queue), Some(size)) => {
-            let (outputs, flag) = match is_symmetric {
-                true => cuda::symmetric_padded(request, &queue, size)?,
-                false => cuda::search_padded(request, &queue, size)?,
-            };
+        (Some(queue), Some(size)) if is_symmetric => {
+            let (outputs, flag) = cuda::symmetric_padded(request, &queue, size)?;
             Ok((outputs, NeighborStatus::queued(flag, &queue)?))
+        }
+        (Some(queue), Some(size)) => {
+            let (outputs, flag) = cuda::search_padded(request, &queue, size)?;
+            Ok((outputs, NeighborStatus::queued(flag, &queue)?.with_spare_count(&queue)))
         }
     }
 }

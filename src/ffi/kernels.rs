@@ -83,6 +83,8 @@ pub(crate) struct Output {
     /// The two `BinTables`.
     pub bins: *mut i32,
     pub grids: *mut i32,
+    /// Null, or where the report's count goes a second time.
+    pub spare_count: *mut i64,
     pub slots: i64,
     pub width: i32,
     pub index64: bool,

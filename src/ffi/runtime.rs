@@ -55,6 +55,13 @@ unsafe extern "C" {
         device_index: i32,
         made: &mut *mut C_tensor,
     ) -> Thrown;
+    pub fn tchn_on_same_storage(
+        tensor: *const C_tensor,
+        offset: i64,
+        sizes: *const i64,
+        dimensions: usize,
+        made: &mut *mut C_tensor,
+    ) -> Thrown;
     pub safe fn tchn_scalar_type_name(scalar_type: i32) -> *const c_char;
     pub safe fn tchn_deterministic() -> bool;
     pub safe fn tchn_set_deterministic(on: bool);

@@ -122,6 +122,7 @@ const OPERATORS: &[(&str, Kernel, Derivative)] = &[
     ("_status_poll(Tensor status) -> bool", statuses::poll, Hidden),
     ("_status_reset(Tensor status) -> ()", statuses::reset, Hidden),
     ("_status_snapshot(Tensor status) -> Tensor?", statuses::snapshot, Hidden),
+    ("_status_spare_count(Tensor status) -> Tensor?", statuses::spare_count, Hidden),
     ("_unread_failures() -> str[]", statuses::unread_failures, Hidden),
     ("_list_capacity(LIST) -> int?", lists::capacity, Hidden),
     ("_list_check(LIST) -> ()", lists::check, Hidden),

@@ -51,6 +51,13 @@ pub(super) fn snapshot(arguments: Arguments, reply: &mut Reply) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn spare_count(arguments: Arguments, reply: &mut Reply) -> Result<()> {
+    if let Some(count) = NeighborStatus::take_spare_count(arguments.required(0, "status")?)? {
+        reply.tensors([&count]);
+    }
+    Ok(())
+}
+
 pub(super) fn unread_failures(_: Arguments, reply: &mut Reply) -> Result<()> {
     flush_unread().iter().for_each(|warning| _ = reply.text(warning));
     Ok(())

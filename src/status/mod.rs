@@ -1,5 +1,6 @@
 //! How a search's outcome reaches its caller, asked or not.
 
+mod count;
 mod handle;
 mod registry;
 mod state;

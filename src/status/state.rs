@@ -29,6 +29,9 @@ pub(super) struct State {
     pub held: Arc<()>,
     /// The status tensor, when callers hold that instead of a handle.
     pub tensor: OnceCell<WeakStorage>,
+    /// The stream of a search that has written its count a second time, after the status's words.
+    pub spare_count_on: OnceCell<usize>,
+    pub spare_count_is_taken: AtomicBool,
     /// That of the list which this one follows from. A failure that they share is read only once.
     pub source: OnceCell<Arc<State>>,
     /// Another list follows from this one, and warns in its place.

@@ -58,6 +58,8 @@ __device__ inline Report announce(const Search& search, const Tally& tally) {
     if (grid_thread() == grid_threads() - 1 && search.pass != Pass::Fill) {
         publish(report, search.flag);
         *search.status = report;
+        if (search.output.spare_count)
+            *search.output.spare_count = report.count;
     }
     return report;
 }
