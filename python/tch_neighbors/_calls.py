@@ -1,5 +1,6 @@
 """Calls the operators, and gives their plain `RuntimeError`s a type and their numbers."""
 
+import functools
 import numbers
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -55,7 +56,7 @@ def ask(name: str, *arguments: object) -> Any:
     """Calls a private operator, which no compiler may see. Waiting releases the GIL."""
     if is_dynamo_compiling():
         return _ask_at_graph_break(name, *arguments)
-    operator = getattr(operators, name).default
+    operator = _private(name)
     try:
         return operator._op(*arguments)
     except RuntimeError as error:
@@ -63,6 +64,11 @@ def ask(name: str, *arguments: object) -> Any:
 
 
 _ask_at_graph_break = _disable_dynamo(ask)
+
+
+@functools.cache
+def _private(name: str) -> Operator:
+    return getattr(operators, name).default
 
 
 def _typed(error: RuntimeError, operator: Operator, arguments: tuple[object, ...]) -> Exception:

@@ -58,6 +58,13 @@ __device__ inline Vec<T> from_lane(Vec<T> row, int lane) {
     return {from_lane(row.x, lane), from_lane(row.y, lane), from_lane(row.z, lane)};
 }
 
+// For a condition that all lanes agree on, but that has come from memory. After a branch on one
+// that the compiler cannot see to be uniform, it guards every shuffle, which costs a twentieth of
+// the time.
+__device__ inline bool uniformly(bool holds) {
+    return __any_sync(kAllLanes, holds);
+}
+
 // Adds once for the warp, and returns what was there. The compiler must not see that the lanes
 // agree on the address, or it would add code to gather their values.
 template <typename U>

@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kShellThreads, blocks_per_sm<T>(kShellWarps, k
     const TileParts& parts = tasks.divisions[from_lane(division, 0)];
     Tally tally;
     Share padders = warp_of_grid();
-    if (is_binned) {
+    if (uniformly(is_binned)) {
         const Chain chain = {work.chain, parts.tasks};
         ShellWalker<T, Index, kSelects> walker = {search, work, memory, parts, chain};
         unsigned arrival = walker.run(first, tickets);
