@@ -284,11 +284,9 @@ extern Thrown tchn_empty_on_gpu(const int64_t *sizes,
                                 int32_t device_index,
                                 at::Tensor **made);
 
-extern Thrown tchn_on_same_storage(const at::Tensor *tensor,
-                                   int64_t offset,
-                                   const int64_t *sizes,
-                                   size_t dimensions,
-                                   at::Tensor **made);
+extern void tchn_hide_last_element(const at::Tensor *vector);
+
+extern Thrown tchn_element_of_storage(const at::Tensor *tensor, int64_t offset, at::Tensor **made);
 
 extern const char *tchn_scalar_type_name(int32_t scalar_type);
 

@@ -65,17 +65,18 @@ Thrown tchn::tchn_empty_on_gpu(const int64_t* sizes, size_t dimensions, int32_t 
     });
 }
 
-Thrown tchn::tchn_on_same_storage(const at::Tensor* tensor, int64_t offset, const int64_t* sizes,
-                                  size_t dimensions, at::Tensor** made) {
+void tchn::tchn_hide_last_element(const at::Tensor* vector) {
+    vector->unsafeGetTensorImpl()->set_sizes_contiguous({vector->numel() - 1});
+}
+
+Thrown tchn::tchn_element_of_storage(const at::Tensor* tensor, int64_t offset, at::Tensor** made) {
     return guarded([&] {
-        const at::IntArrayRef shape(sizes, dimensions);
-        TORCH_CHECK(at::detail::computeStorageNbytesContiguous(shape, tensor->itemsize(), offset) <=
-                        tensor->storage().nbytes(),
+        TORCH_CHECK(uint64_t(offset) < tensor->storage().nbytes() / tensor->itemsize(),
                     "the storage is too short");
         auto own = c10::make_intrusive<c10::TensorImpl>(
             c10::Storage(tensor->storage()),
             c10::DispatchKeySet(tensor->options().computeDispatchKey()), tensor->dtype());
-        own->set_sizes_contiguous(shape), own->set_storage_offset(offset);
+        own->set_sizes_contiguous({}), own->set_storage_offset(offset);
         *made = new at::Tensor(std::move(own));
     });
 }

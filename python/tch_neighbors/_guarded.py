@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from ._arguments import LARGEST_CUTOFF
-from ._calls import ask
+from ._calls import SPARE_COUNT, ask
 from ._status import NeighborStatus
 from ._tracing import is_recording, is_unobserved
 
@@ -80,8 +80,9 @@ class Results:
 
     def _count(self) -> Tensor:
         status = self._get("status")
+        # The first count of a search on a GPU has been written already.
         may_have_spare = is_unobserved() and type(status) is Tensor and status.is_cuda
-        spare: Tensor | None = ask("_status_spare_count", status) if may_have_spare else None
+        spare: Tensor | None = SPARE_COUNT._op(status) if may_have_spare else None
         return status[COUNT_WORD].clone() if spare is None else spare
 
     def _mask(self) -> Tensor:
@@ -99,16 +100,13 @@ class Results:
             self._points,
         )
 
-    def _as_fine(self) -> tuple[Any, ...]:
-        """The arguments of a copy that makes no check."""
-        return (self._results, self._cutoff, True, *self._description())
-
     def _unguarded(self, kind: type[R]) -> R:
-        return kind(*self._as_fine())
+        """A copy that makes no check."""
+        return kind(self._results, self._cutoff, True, *self._description())
 
     def __reduce__(self) -> tuple[type["Results"], tuple[object, ...]]:
         self._get("status")
-        return type(self), self._as_fine()
+        return type(self), (self._results, self._cutoff, True, *self._description())
 
 
 class Guarded(Results):

@@ -22,7 +22,7 @@ def is_recording() -> bool:
 def is_unobserved() -> bool:
     """Whether operators just run: under no compiler, tracer, mode or transform."""
     return not (
-        is_compiling()
+        is_dynamo_compiling()
         or _is_tracing()
         or _len_torch_dispatch_stack() + _len_torch_function_stack() > 0
         or _are_functorch_transforms_active()

@@ -3,7 +3,7 @@
 use tch::Tensor;
 
 use super::guarded::Guarded;
-use crate::base::{Error, Result};
+use crate::base::Result;
 use crate::layout::Outputs;
 use crate::request::{Indices, Options, Queries, Request, System};
 use crate::status::NeighborStatus;

@@ -18,10 +18,11 @@ pub(crate) fn search_padded(
     queue: &Queue,
     size: usize,
 ) -> Result<(Outputs, PinnedFlag)> {
-    let frame = Frame::new(request, |[length]| {
-        let longer = torch::empty(&[length + 1], Kind::Int64, request.device)?;
-        torch::on_same_storage(&longer, 0, &[length])
-    })?;
+    let frame = Frame::with_status(
+        request,
+        |shape| torch::empty(&shape, Kind::Int64, request.device),
+        |[words]| torch::empty_with_spare(words, Kind::Int64, request.device),
+    )?;
     let outputs = Outputs::allocate(request, size, frame)?;
     let long_chunks = new_long_chunks(request, &outputs)?;
     let job = Job::new(request, queue, MAX_PAIRS)?;

@@ -55,11 +55,10 @@ unsafe extern "C" {
         device_index: i32,
         made: &mut *mut C_tensor,
     ) -> Thrown;
-    pub fn tchn_on_same_storage(
+    pub fn tchn_hide_last_element(vector: *const C_tensor);
+    pub fn tchn_element_of_storage(
         tensor: *const C_tensor,
         offset: i64,
-        sizes: *const i64,
-        dimensions: usize,
         made: &mut *mut C_tensor,
     ) -> Thrown;
     pub safe fn tchn_scalar_type_name(scalar_type: i32) -> *const c_char;

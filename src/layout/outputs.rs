@@ -93,11 +93,20 @@ pub(crate) struct Frame {
 impl Frame {
     /// `make` gives an int64 tensor of the length asked for.
     pub fn new(request: &Request, make: impl Fn([i64; 1]) -> Result<Tensor>) -> Result<Self> {
+        Self::with_status(request, &make, &make)
+    }
+
+    /// The same, but the status comes from `make_status`.
+    pub fn with_status(
+        request: &Request,
+        make: impl Fn([i64; 1]) -> Result<Tensor>,
+        make_status: impl FnOnce([i64; 1]) -> Result<Tensor>,
+    ) -> Result<Self> {
         let rows = match request.format {
             Format::Sorted => Some(make([request.rows() as i64 + 1])?),
             Format::Matrix => Some(make([request.atoms as i64])?),
             Format::Unordered | Format::Bins => None,
         };
-        Ok(Self { status: with_counted_writes(|| make([Report::WORDS]))?, rows })
+        Ok(Self { status: with_counted_writes(|| make_status([Report::WORDS]))?, rows })
     }
 }

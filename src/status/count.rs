@@ -7,7 +7,7 @@ use tch::Tensor;
 use super::handle::NeighborStatus;
 use crate::base::{Report, Result};
 use crate::cuda::Queue;
-use crate::torch::on_same_storage;
+use crate::torch::element_of_storage;
 
 /// A replay would write the word again, so a graph has no use for it.
 fn stream_outside_capture(queue: &Queue) -> Option<usize> {
@@ -31,6 +31,6 @@ impl NeighborStatus {
             && Queue::on(status.device())?.as_ref().and_then(stream_outside_capture)
                 == Some(stream)
             && !state.spare_count_is_taken.swap(true, Relaxed);
-        is_free.then(|| on_same_storage(status, Report::WORDS, &[])).transpose()
+        is_free.then(|| element_of_storage(status, Report::WORDS)).transpose()
     }
 }

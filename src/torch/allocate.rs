@@ -6,7 +6,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::dtypes::number_of;
 use crate::base::Result;
-use crate::ffi::runtime::{tchn_empty_on_gpu, tchn_on_same_storage};
+use crate::ffi::runtime::{tchn_element_of_storage, tchn_empty_on_gpu, tchn_hide_last_element};
 
 /// Uninitialised. On a GPU it asks torch's allocator directly, since the way through the dispatcher
 /// takes longer than the allocation.
@@ -23,14 +23,20 @@ pub(crate) fn empty(shape: &[i64], kind: Kind, device: Device) -> Result<Tensor>
     }
 }
 
-/// A contiguous tensor in the storage of `tensor`, from `offset` on. Unlike a view, it counts its
-/// writes by itself.
-pub(crate) fn on_same_storage(tensor: &Tensor, offset: i64, shape: &[i64]) -> Result<Tensor> {
+/// An uninitialised vector, whose storage has one more element.
+pub(crate) fn empty_with_spare(length: i64, kind: Kind, device: Device) -> Result<Tensor> {
+    let vector = empty(&[length + 1], kind, device)?;
+    // SAFETY: it has an element, and nobody else has seen it.
+    unsafe { tchn_hide_last_element(vector.as_ptr()) };
+    Ok(vector)
+}
+
+/// A 0-d tensor in the storage of `tensor`. Unlike a view, it counts its writes by itself.
+pub(crate) fn element_of_storage(tensor: &Tensor, offset: i64) -> Result<Tensor> {
     let mut made = null_mut();
-    // SAFETY: as in `empty`, and the shim checks that the storage is long enough.
+    // SAFETY: the shim checks the offset, and on success `made` is a new tensor of our own.
     unsafe {
-        tchn_on_same_storage(tensor.as_ptr(), offset, shape.as_ptr(), shape.len(), &mut made)
-            .into_result()?;
+        tchn_element_of_storage(tensor.as_ptr(), offset, &mut made).into_result()?;
         Ok(Tensor::from_ptr(made))
     }
 }

@@ -12,6 +12,7 @@ pub fn register(suite: &mut Suite) {
     suite.dtypes(a_batch_with_a_large_system_finds_what_the_cpu_does);
     suite.dtypes(a_batch_of_molecules_finds_what_the_cpu_does);
     suite.gpu(a_dense_system_finds_what_the_cpu_does);
+    suite.gpu(much_padding_reaches_every_slot);
     suite.dtypes(inactive_atoms_far_from_the_origin_have_no_pairs);
     suite.gpu(large_many_atoms_in_a_tiny_cell_stop_at_the_pair_limit);
 }
@@ -147,14 +148,42 @@ fn a_batch_of_molecules_finds_what_the_cpu_does(variant: Variant) {
     }
 }
 
-/// Its bins are so full that the device divides every tile.
+/// Its bins are so full that the device halves them three or four times, and divides every tile.
 fn a_dense_system_finds_what_the_cpu_does() {
-    let scene = Scene { cutoff: scaled(9, 6) as f64, ..Scene::liquid(scaled(30_000, 4200), 8) };
-    let exact = Options::new(scene.cutoff).shifts(true).full(true);
-    let expected = by_atoms(&scene.tensors(Variant::on(Device::Cpu)).search(&exact).unwrap());
-    let tensors = scene.tensors(Variant::on(GPU));
-    for options in [exact.clone().capacity(expected.size()[0] as usize + 77), exact] {
-        assert!(by_atoms(&tensors.search(&options).unwrap()).equal(&expected), "{options:?}");
+    for (cutoff, full) in [(scaled(9, 6), true), (scaled(7, 8), false)] {
+        let scene = Scene { cutoff: cutoff as f64, ..Scene::liquid(scaled(30_000, 4200), 8) };
+        let exact = Options::new(scene.cutoff).shifts(true).full(full);
+        let expected = by_atoms(&scene.tensors(Variant::on(Device::Cpu)).search(&exact).unwrap());
+        let padded = exact.clone().capacity(expected.size()[0] as usize + 77);
+        let tensors = scene.tensors(Variant::on(GPU));
+        for options in [padded, exact.clone().sorted(true), exact] {
+            assert!(by_atoms(&tensors.search(&options).unwrap()).equal(&expected), "{options:?}");
+        }
+    }
+}
+
+/// A warp then fills longer runs. The outputs take the memory of a failed call's, which is NaN.
+fn much_padding_reaches_every_slot() {
+    let (variant, capacity) = (Variant::on(GPU), scaled(6_000_011, 1_500_011));
+    let holds = |everywhere: Tensor| everywhere.all().int64_value(&[]) == 1;
+    for (atoms, sorted) in [(300, false), (3000, false), (50_000, false), (3000, true)] {
+        let mut scene = Scene::liquid(scaled(atoms, atoms.min(3000)), 2);
+        let options = Options::new(5.0).shifts(true).sorted(sorted).capacity(capacity);
+        let tensors = scene.tensors(variant);
+        scene.positions[1][0] = f64::NAN;
+        let (failed, status) = scene.tensors(variant).search(&options).unwrap().defer_all();
+        assert_eq!(status.check(), Err(Error::NonFinitePosition { atom: 1 }));
+        assert!(holds(failed.deltas.isnan()) && holds(failed.distances.isnan()), "{atoms} atoms");
+        drop(failed);
+
+        let list = tensors.search(&options).unwrap();
+        let (outputs, count) = (list.outputs().unwrap(), list.count().unwrap().int64_value(&[]));
+        let rest = |slots: &Tensor| slots.slice(0, count, None, 1);
+        let delta = Tensor::from_slice(&[5.0, 0.0, 0.0]).to(variant.device);
+        assert!(holds(rest(&outputs.pairs.get(0)).eq_tensor(&rest(&outputs.pairs.get(1)))));
+        assert!(holds(rest(&outputs.deltas).eq_tensor(&delta)), "{atoms} atoms");
+        assert!(holds(rest(&outputs.distances).eq(5.0)), "{atoms} atoms");
+        assert!(holds(outputs.distances.narrow(0, 0, count).lt(5.0)), "{atoms} atoms");
     }
 }
 

@@ -37,7 +37,9 @@ struct Launcher {
     int multiprocessors = 0;
     bool follows_own_kernel = false;
     cudaError_t error = cudaSuccess;
-    size_t shared_bytes = 0; // for the next launch alone
+    // For the next launch alone. Without a carveout, the driver chooses one.
+    size_t shared_bytes = 0;
+    unsigned carveout = 0;
 
     template <typename Kernel, typename... Args>
     void operator()(Kernel kernel, int64_t blocks, int threads, const Args&... args) {
@@ -96,17 +98,23 @@ private:
     void launch(Kernel kernel, int64_t blocks, int threads, bool cooperative, const Args&... args) {
         if (error != cudaSuccess)
             return;
-        cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributeCooperative},
+        cudaLaunchAttribute attributes[3] = {{cudaLaunchAttributeCooperative},
                                              {cudaLaunchAttributeProgrammaticStreamSerialization}};
         attributes[0].val.cooperative = cooperative;
         attributes[1].val.programmaticStreamSerializationAllowed =
             may_overlap && follows_own_kernel;
+        unsigned count = 2;
+#if CUDART_VERSION >= 12080
+        attributes[2].id = cudaLaunchAttributePreferredSharedMemoryCarveout;
+        attributes[2].val.sharedMemCarveout = carveout;
+        count += std::exchange(carveout, 0) != 0;
+#endif
         const cudaLaunchConfig_t config = {dim3(unsigned(blocks)),
                                            dim3(threads),
                                            std::exchange(shared_bytes, 0),
                                            static_cast<cudaStream_t>(stream),
                                            attributes,
-                                           2};
+                                           count};
         follows_own_kernel = true;
         error = cudaLaunchKernelEx(&config, kernel, args...);
     }

@@ -63,14 +63,19 @@ constexpr int kShellCentres = 16, kShellWarps = 4;
 // Up to so many warps share a shell, until about the second number have work. More do if some shell
 // has more bins than the third.
 constexpr unsigned kMostShellParts = 8, kBusyShellWarps = 2640, kManyImages = 1000;
+// A tile of a last, short wave has at most so many.
+constexpr unsigned kMostTailParts = 6;
 // So many warps share the shells of a large system with so many atoms in a bin, which count double
 // in a full list. That keeps the stores of all the warps closer together.
-constexpr unsigned kDenseShellParts = 4, kFewestDenseAtoms = 4096, kDenseOccupancy = 36;
+constexpr unsigned kDenseShellParts = 3, kFewestDenseAtoms = 4096, kDenseOccupancy = 36;
 // With more atoms than the first number, the outputs push the bins out of the cache. They are then
 // fetched so many places ahead.
 constexpr unsigned kMostCachedAtoms = 150'000, kPlacesAhead = 8192;
-// A warp holds the hits of so many chunks between counting and writing, the first few on chip.
-constexpr unsigned kHeldChunks = 24, kChunksOnChip = 3;
+// The walk has this percentage of the most shared memory that a multiprocessor can be given.
+constexpr unsigned kShellCarveout = 85;
+// A warp holds the hits of so many chunks between counting and writing. The first few are on chip:
+// the most in float32 without a selection, and otherwise the fewest.
+constexpr unsigned kHeldChunks = 24, kMostChunksOnChip = 7, kFewestChunksOnChip = 3;
 
 // An unordered list of one system up to this size takes one launch. Its blocks have the first
 // number of threads, and the second if the atoms are more than those.
@@ -89,8 +94,9 @@ constexpr int kTileSpan = 32;
 // all, and a warp holds so many of their hits.
 constexpr unsigned kMostSortedCandidates = 6144, kDeferredParts = 4096;
 constexpr int kRowQueue = 256;
-// Bins are halved along x, up to twice, while they would keep this many atoms on average.
-constexpr unsigned kFineOccupancy = 2;
+// Bins are halved along x, up to twice while they would keep the first number of atoms on average,
+// and twice more while they would keep the second.
+constexpr unsigned kFineOccupancy = 2, kFinestOccupancy = 4;
 
 // The tree's search: its warps in a block, the most queries that a warp takes in a row, and the
 // fewest and most hits that it holds.
@@ -105,6 +111,8 @@ constexpr int kMostByLeaf = 32, kFewestAtomsByLeaf = 1 << 14;
 
 // Stores start at a multiple of this many slots, so that they cover whole sectors.
 constexpr int kStoreAlignment = 8;
+// Where there is much padding, a warp fills so many slots in a row.
+constexpr int kFillingRun = 256;
 
 static_assert(kDirectAtomsInBatch <= kDirectAtoms && kDirectAtoms <= kMostDirectAtoms);
 static_assert(kMostDirectAtoms <= kDirectCandidates);

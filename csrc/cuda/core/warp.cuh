@@ -58,9 +58,8 @@ __device__ inline Vec<T> from_lane(Vec<T> row, int lane) {
     return {from_lane(row.x, lane), from_lane(row.y, lane), from_lane(row.z, lane)};
 }
 
-// For a condition that all lanes agree on, but that has come from memory. After a branch on one
-// that the compiler cannot see to be uniform, it guards every shuffle, which costs a twentieth of
-// the time.
+// For a condition that all lanes agree on. Unless the compiler can see that, it guards every
+// shuffle after a branch on it, which makes a walk a twentieth slower.
 __device__ inline bool uniformly(bool holds) {
     return __any_sync(kAllLanes, holds);
 }

@@ -124,10 +124,12 @@ __device__ inline Share warp_of_grid() {
 template <typename T>
 __device__ inline void fill_slots(const Search& search, Turntable<T>& turntable, Share share,
                                   int64_t first, int64_t end, T length, T aside) {
-    for (int64_t at = (first / kWarp + share.part) * kWarp; at < end && share.part < share.parts;
-         at += share.parts * kWarp) {
+    // Memory takes long runs faster, and short ones keep more warps busy.
+    const int64_t run = (end - first) / (2 * kFillingRun) > share.parts ? kFillingRun : kWarp;
+    for (int64_t at = first / kWarp * kWarp + share.part * run;
+         at < end && share.part < share.parts; at += share.parts * run) {
         const int64_t start = max(at, first);
-        store_run<false>(search.output, turntable, start, min(at + kWarp, end) - start, [&](int k) {
+        store_run<false>(search.output, turntable, start, min(at + run, end) - start, [&](int k) {
             const unsigned number = start + k;
             Slot<T> slot = Slot<T>::filler(number % search.input.atoms, length, aside);
             if (search.input.queries)

@@ -80,8 +80,12 @@ struct Table {
 
     __device__ Table(const Input& input, const Grid& grid, Range system)
         : system(system), is_hashed(grid.bin_count > system.count) {
-        const unsigned room = is_hashed ? 0 : system.count / kFineOccupancy;
-        fine = room / 4 >= grid.bin_count ? 2 : room / 2 >= grid.bin_count;
+        const unsigned atoms = is_hashed ? 0 : system.count;
+        fine = 0;
+#pragma unroll
+        for (int times = 1; times <= 4; ++times)
+            fine += (atoms >> times) / (times <= 2 ? kFineOccupancy : kFinestOccupancy) >=
+                    grid.bin_count;
         bins = {grid.bins[0] << fine, grid.bins[1], grid.bins[2]};
         reach = {grid.reach[0] << fine, grid.reach[1], grid.reach[2]};
         const int bits = highest_bit(system.count);

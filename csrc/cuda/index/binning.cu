@@ -46,9 +46,10 @@ __global__ void __launch_bounds__(kThreads)
     const Table& table = layout.table;
     if (warp_in_block() == 0) {
         make_shared_grid(input, layout.grid);
-        if (lane_id() == 0)
-            note.fault = kSomeAreBinned,
+        if (lane_id() == 0) {
             layout.table = Table(input, grid, {0, unsigned(input.atoms)});
+            note.fault = kSomeAreBinned;
+        }
     } else {
         const Helpers others = {threadIdx.x - kWarp, blockDim.x - kWarp};
         const unsigned atoms = min(work.buckets.stretch, input.atoms - first);
@@ -189,6 +190,10 @@ void finish_binning(const Search& search, const Workspace<T>& work, Launcher& la
         launch.together(bin_batch<T>, std::min<int64_t>(most, blocks), kBlockThreads, search, work);
     } else {
         launch.shared_bytes = buckets.settling_words * sizeof(unsigned);
+        // Kernels share a multiprocessor only if they divide its memory alike. With few buckets,
+        // there is room for the walk to start beside them.
+        if (launch.may_overlap && work.is_halved && buckets.count <= 2 * search.multiprocessors)
+            launch.carveout = kShellCarveout;
         launch(settle_system<T>, buckets.count + 1, kBlockThreads, search, work);
     }
 }

@@ -163,8 +163,8 @@ private:
         }
     }
 
-    // An unordered list follows the order within the bins, which is then made that of the
-    // atoms. Otherwise it is left to the race of their arrivals.
+    // An unordered list follows the order within the bins, which is then made that of the atoms.
+    // Otherwise it is left to the race of their arrivals.
     __device__ void place_arrival(Point<T> point, unsigned arrival) const {
         const auto& [grid, table] = layout_at(places.first + arrival);
         const bool active = is_active(input, point.atom);

@@ -55,7 +55,7 @@ struct ShellTasks {
         if (const unsigned half = wave / 2; tiles <= half) {
             divisions[kUsual] = all(2, kMostShellParts);
         } else if (tiles < wave) {
-            const unsigned parts = std::clamp(half / (tiles - half), 2u, kMostShellParts);
+            const unsigned parts = std::clamp(half / (tiles - half), 2u, kMostTailParts);
             divisions[kUsual] = {tiles, parts, half, true};
         } else {
             divisions[kUsual] = {tiles, 2, tiles - half};

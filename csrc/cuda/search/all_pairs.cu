@@ -79,8 +79,8 @@ struct SmallSystem {
     __device__ bool may_list(const Input& input, unsigned one, unsigned two) const {
         unsigned examined = 0;
         if constexpr (!kLattice)
-            return one != two && is_listed(input, {}, point_of<T>(input, one),
-                                           point_of<T>(input, two), 0, grid.cell, examined);
+            return is_listed(input, {}, point_of<T>(input, one), point_of<T>(input, two), 0,
+                             grid.cell, examined);
         const auto load = [](const float* row) { return *reinterpret_cast<const float4*>(row); };
         const auto is_near = [](float from, float to, float reach) {
             return fminf(fabsf(from - to), 1 - fabsf(from - to)) <= reach;
@@ -127,12 +127,14 @@ struct PairShare {
     unsigned* kept; // the share above two atoms of 11 bits
     int share_bits = 0;
     int run_bits = 0;
+    // Without a lattice, an atom has nothing to gain from meeting itself.
+    static constexpr unsigned kFirstStep = !kLattice;
     unsigned items, length, end, count = 0;
     bool holds_all = false; // the last sifting kept the whole share
 
     __device__ PairShare(const Input& input, const SmallSystem<T, kLattice>& system, unsigned* kept)
         : input(input), system(system), kept(kept) {
-        const unsigned pairs = atom_pairs(input.atoms);
+        const unsigned pairs = atom_pairs(input.atoms) - kFirstStep * input.atoms;
         while (share_bits < 10 && (1 << share_bits) < system.most_images() &&
                pairs << share_bits <= grid_threads() / 2)
             ++share_bits;
@@ -159,7 +161,7 @@ struct PairShare {
 #pragma unroll 1
         for (count = 0; first < end && count <= kKeptPairs - kWarp; first += kWarp) {
             const unsigned own = first + lane_id(), item = item_at(own);
-            const unsigned pair = min(item, items - 1) >> share_bits;
+            const unsigned pair = (min(item, items - 1) >> share_bits) + kFirstStep * atoms;
             const unsigned step = (pair + 0.5f) * per_atom, one = pair - step * atoms;
             const unsigned two = one + step < atoms ? one + step : one + step - atoms;
             const bool keeps = own < end & item < items & (2 * step != atoms | one < two) &
@@ -250,10 +252,9 @@ __global__ void __launch_bounds__(kAllPairsThreads)
     if (lane_id() == 0)
         of_warps[threadIdx.x / kWarp] = found;
     __syncthreads();
-    const Count of_warp = lane_id() < blockDim.x / kWarp ? of_warps[lane_id()] : 0,
-                through = inclusive_sum(of_warp);
-    Count before = from_lane(through - of_warp, warp_in_block()),
-          total = from_lane(through, kWarp - 1);
+    const Count of_warp = lane_id() < blockDim.x / kWarp ? of_warps[lane_id()] : 0;
+    Count total = warp_sum(of_warp),
+          before = warp_sum(lane_id() < threadIdx.x / kWarp ? of_warp : 0);
     if (gridDim.x > 1) {
         if (threadIdx.x == 0)
             meeting->of_blocks[blockIdx.x] = total;
@@ -283,7 +284,9 @@ __global__ void __launch_bounds__(kAllPairsThreads)
         return next < search.output.slots;
     });
     __syncwarp();
-    finish_unordered(search, memory[warp_in_block()].turntable, report);
+    // From the first warp on, since the last has had to report.
+    finish_unordered(search, memory[warp_in_block()].turntable, report,
+                     {grid_thread() / kWarp, grid_threads() / kWarp});
 }
 
 bool fits_one_block(const Input& input, int64_t slots) {

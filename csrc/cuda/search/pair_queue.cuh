@@ -172,7 +172,7 @@ private:
         // The first round is cut short, so that those after it cover whole sectors.
         int left = queued, count = min(left, kWarp - int((first >> full) % kStoreAlignment));
         const uint16_t* codes = memory.codes;
-        const bool has_more = opaque(full || output.shifts);
+        const bool has_extras = opaque(full || output.shifts);
 #pragma unroll 1
         for (; count > 0; codes += count, left -= count, count = min(left, kWarp)) {
             const unsigned code = codes[lane < count ? lane : 0];
@@ -180,7 +180,7 @@ private:
             const Shift laps = !kIsPlain && is_shifted ? shift(code) : 0;
             const bool backwards = to.atom < from.atom | to.atom == from.atom & laps < 0;
             const Slot<T> slot = Slot<T>::of(from, to, laps, cell, backwards);
-            int fits, values;
+            int fits, values; // of the round; how far its values go on from this lane's first
             const auto store_rows = [&](auto* rows, auto turned) {
                 rows = &reinterpret_cast<decltype(turned)*>(rows)[own].x;
                 store_if(values > 0, rows, turned.x);
@@ -196,7 +196,7 @@ private:
             };
             const Vec<T> delta = memory.turntable.turn(slot.delta);
             store(slot.i, slot.j, delta);
-            if (has_more) {
+            if (has_extras) {
                 Vec<int> shift = {};
                 if (output.shifts) {
                     if (!kIsPlain)

@@ -28,7 +28,7 @@ struct alignas(8) HeldChunk {
 
 // What a lane holds in local memory, since few tasks need it.
 struct Surplus {
-    HeldChunk chunks[kHeldChunks - kChunksOnChip];
+    HeldChunk chunks[kHeldChunks - kFewestChunksOnChip];
     Shift images[kHeldChunks];
 };
 
@@ -43,6 +43,9 @@ struct alignas(16) Stint {
 
 template <typename T, bool kSelects>
 struct WalkerMemory {
+    static constexpr unsigned kChunksOnChip =
+        sizeof(T) == 4 && !kSelects ? kMostChunksOnChip : kFewestChunksOnChip;
+
     struct Both {
         HalfShellMemory shell;
         QueueMemory<T> queue;
@@ -75,6 +78,8 @@ struct WalkerMemory {
 // `kSelects` if a selection must look at each pair.
 template <typename T, typename Index, bool kSelects>
 struct ShellWalker {
+    static constexpr unsigned kChunksOnChip = WalkerMemory<T, kSelects>::kChunksOnChip;
+
     const Search& search;
     const Workspace<T>& work;
     WalkerMemory<T, kSelects>& memory;

@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kShellThreads, blocks_per_sm<T>(kShellWarps, k
     const unsigned ticket = threadIdx.x == 0 ? atomicAdd(&tickets, kShellWarps) : 0;
     WalkerMemory<T, kSelects>& memory = pinned(memories[threadIdx.x / kWarp]);
     memory.start(input, work);
-    // It can also tell of a lone system what the counters will, and so need not wait for those.
+    // A lone system's grid and notes already tell what the counters will, which saves a wait.
     const bool foresees = !work.extents && search.pass != Pass::Fill;
     unsigned division = foresees ? division_for(input, *work.grids, input.atoms) : kUsual;
     bool has_fault = false;
@@ -64,8 +64,8 @@ __global__ void __launch_bounds__(kShellThreads, blocks_per_sm<T>(kShellWarps, k
         unsigned arrival = walker.run(first, tickets);
         if (!walker.is_one_wave() && search.pass != Pass::Count)
             arrival = add_for_warp(&zeroed.warps_ended, 1u);
-        // The warps that end first do the padding.
-        padders = {arrival, padders.parts / 2};
+        // The warps that end first start on the padding. In one wave they can do all of it.
+        padders = {arrival, padders.parts >> walker.is_one_wave()};
         tally = with_mirrors(input, {{kNoFault}, chain.before(chain.tiles)});
         // Poison must come after the pairs.
         if (rarely(conclude(search, tally).fault != 0)) {
