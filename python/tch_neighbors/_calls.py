@@ -30,7 +30,6 @@ EXACT_TRIPLETS = operators.triplets.default
 PADDED_TRIPLETS = operators.triplets_padded.default
 PARTITION = operators.partition.default
 CHECKED = operators.checked.default
-SPARE_COUNT = operators._status_spare_count.default
 PAIR_VECTORS = operators.pair_vectors.default
 PAIR_GRADIENTS = operators.pair_gradients.default
 PAIR_TANGENTS = operators.pair_tangents.default

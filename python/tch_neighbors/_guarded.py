@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from ._arguments import LARGEST_CUTOFF
-from ._calls import SPARE_COUNT, ask
+from ._calls import ask
 from ._status import NeighborStatus
 from ._tracing import is_recording, is_unobserved
 
@@ -82,7 +82,7 @@ class Results:
         status = self._get("status")
         # The first count of a search on a GPU has been written already.
         may_have_spare = is_unobserved() and type(status) is Tensor and status.is_cuda
-        spare: Tensor | None = SPARE_COUNT._op(status) if may_have_spare else None
+        spare: Tensor | None = ask("_status_spare_count", status) if may_have_spare else None
         return status[COUNT_WORD].clone() if spare is None else spare
 
     def _mask(self) -> Tensor:
@@ -100,13 +100,16 @@ class Results:
             self._points,
         )
 
+    def _as_fine(self) -> tuple[Any, ...]:
+        """The arguments of a copy that makes no check."""
+        return (self._results, self._cutoff, True, *self._description())
+
     def _unguarded(self, kind: type[R]) -> R:
-        """A copy that makes no check."""
-        return kind(self._results, self._cutoff, True, *self._description())
+        return kind(*self._as_fine())
 
     def __reduce__(self) -> tuple[type["Results"], tuple[object, ...]]:
         self._get("status")
-        return type(self), (self._results, self._cutoff, True, *self._description())
+        return type(self), self._as_fine()
 
 
 class Guarded(Results):
