@@ -184,7 +184,7 @@ struct Workspace {
         carve(counters, 1);
         carve(grids, input.grids);
         carve(extents, has_extents ? atoms : 0);
-        carve(wraps, atoms);
+        carve(wraps, may_have_lattice(input) ? atoms : 0);
         carve(exclusions.entries, Exclusions::size(input));
         carve(exclusions.partners, input.exclusion_count != 0 ? atoms : 0);
         if (uses_tree(input)) {
@@ -210,12 +210,16 @@ struct Workspace {
             carve(part_pairs, is_halved ? 0 : kDeferredParts);
         }
         const int64_t lent = bytes;
+        const bool marks_are_sites = is_halved && sizeof(T) == 4 && !may_have_lattice(input);
         // The tree reads whole leaves.
-        carve(sites, (atoms + kWarp - 1) / kWarp * kWarp);
+        carve(sites, marks_are_sites ? 0 : (atoms + kWarp - 1) / kWarp * kWarp);
         carve(chunks, rows);
-        // Without rows, only the members need them.
-        carve(ends, is_halved && (has_molecules || !may_be_direct) ? (rows + 1) / 2 : rows);
-        entries = arrivals = chunks, members = reinterpret_cast<unsigned*>(ends);
+        entries = arrivals = chunks;
+        // Where half shells may walk, rows are counted only if no atom has a home.
+        if (is_halved)
+            carve(members, atoms), ends = reinterpret_cast<Count*>(homes);
+        else
+            carve(ends, rows), members = reinterpret_cast<unsigned*>(ends);
         sizes = has_sizes ? chunks : nullptr, tile_starts = has_molecules ? ends : nullptr;
         for (int level = 0; level < kTreeLevels && uses_tree(input); ++level)
             carve(boxes[level], (atoms >> kLevelBits * (level + 1)) + 1);
