@@ -23,11 +23,9 @@ struct Reply {
 Value lend(const IValue& value);
 
 Reply ask(const void* kernel, c10::ArrayRef<IValue> arguments) {
-    c10::SmallVector<Value, 32> values(arguments.size(), Value::Absent());
-    for (size_t at = 0; at < arguments.size(); ++at) {
-        if (!arguments[at].isNone())
-            values[at] = lend(arguments[at]);
-    }
+    c10::SmallVector<Value, 32> values;
+    for (const IValue& argument : arguments)
+        values.push_back(lend(argument));
     Reply reply;
     const Outcome outcome = rust.serve(kernel, values.data(), values.size(), &reply);
     if (outcome == Outcome::Fine)

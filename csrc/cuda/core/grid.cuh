@@ -61,11 +61,11 @@ struct Segment {
     __device__ explicit Segment(unsigned items) : Segment(items, length(items, gridDim.x)) {}
 };
 
-// The sum over the warps before this one of a value that each warp's lanes agree on.
+// The sum over the warps before this one of a value that each warp's lanes agree on. Two calls need
+// a barrier of the block between them.
 template <typename U>
 __device__ inline U sum_before_warp(U of_warp, U& of_block) {
     __shared__ U sums[kWarp];
-    __syncthreads();
     if (lane_id() == 0)
         sums[threadIdx.x / kWarp] = of_warp;
     __syncthreads();
@@ -75,7 +75,7 @@ __device__ inline U sum_before_warp(U of_warp, U& of_block) {
 }
 
 // Calls `store(item, sum of the items before it, its value)` for the items from `first` to `end`,
-// and returns the total.
+// and returns the total. Two calls need a barrier of the block between them.
 template <typename U, typename Load, typename Store>
 __device__ inline U scan_in_block(unsigned first, unsigned end, Load load, Store store) {
     const unsigned share = Segment::length(end - first, blockDim.x) * kWarp;

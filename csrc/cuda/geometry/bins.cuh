@@ -1,6 +1,7 @@
 // Which bin an atom is in, where that bin's atoms are, and which bins surround it.
 #pragma once
 
+#include "cuda/core/share.cuh"
 #include "cuda/core/tuning.cuh"
 #include "cuda/geometry/pair.cuh"
 
@@ -92,7 +93,7 @@ struct Table {
         chunk_bits = min(bits, max(bits / 2, 4));
         // Inactive atoms have the upper half, if it can be spared. The quotient must not round up.
         const float entries = system.count * (input.tensors.active ? 0.499999f : 0.999999f);
-        stride = max(unsigned(__fdividef(entries, grid.bin_count << fine)), 1);
+        stride = max(unsigned(rough_ratio(entries, grid.bin_count << fine)), 1);
     }
 
     // For an atom that has no bin.

@@ -225,7 +225,6 @@ __global__ void __launch_bounds__(kAllPairsThreads)
         unsigned kept[kKeptPairs];
         Turntable<T> turntable;
     } memory[kWarps];
-    __shared__ Count of_warps[kWarps];
     const Input& input = search.input;
     if (is_skipped(search))
         return;
@@ -249,12 +248,7 @@ __global__ void __launch_bounds__(kAllPairsThreads)
         reported = found;
         return running << input.options.full <= input.stop_count;
     });
-    if (lane_id() == 0)
-        of_warps[threadIdx.x / kWarp] = found;
-    __syncthreads();
-    const Count of_warp = lane_id() < blockDim.x / kWarp ? of_warps[lane_id()] : 0;
-    Count total = warp_sum(of_warp),
-          before = warp_sum(lane_id() < threadIdx.x / kWarp ? of_warp : 0);
+    Count total, before = sum_before_warp(found, total);
     if (gridDim.x > 1) {
         if (threadIdx.x == 0)
             meeting->of_blocks[blockIdx.x] = total;
