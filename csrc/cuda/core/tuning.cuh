@@ -65,6 +65,9 @@ constexpr int kShellCentres = 16, kShellWarps = 4;
 constexpr unsigned kMostShellParts = 8, kBusyShellWarps = 2640, kManyImages = 1000;
 // A tile of a last, short wave has at most so many.
 constexpr unsigned kMostTailParts = 6;
+// A walk of up to so many waves takes its tickets early. For each so many slots, a warp stays on to
+// pad.
+constexpr unsigned kShortWalkWaves = 2, kSlotsPerPadder = 1024;
 // So many warps share the shells of a large system with so many atoms in a bin, which count double
 // in a full list. That keeps the stores of all the warps closer together.
 constexpr unsigned kDenseShellParts = 3, kFewestDenseAtoms = 4096, kDenseOccupancy = 36;

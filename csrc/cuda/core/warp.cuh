@@ -64,13 +64,19 @@ __device__ inline bool uniformly(bool holds) {
     return __any_sync(kAllLanes, holds);
 }
 
-// Adds once for the warp, and returns what was there. The compiler must not see that the lanes
-// agree on the address, or it would add code to gather their values.
+// Adds once for the warp. The first lane gets what was there, and need not wait for it yet. The
+// compiler must not see that the lanes agree on the address, or it would add code to gather their
+// values.
 template <typename U>
-__device__ inline U add_for_warp(U* total, U value) {
+__device__ inline U add_in_first_lane(U* total, U value) {
     unsigned lane;
     asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-    return from_lane(lane_id() == 0 ? atomicAdd(total + lane, value) : 0, 0);
+    return lane_id() == 0 ? atomicAdd(total + lane, value) : 0;
+}
+
+template <typename U>
+__device__ inline U add_for_warp(U* total, U value) {
+    return from_lane(add_in_first_lane(total, value), 0);
 }
 
 template <typename T>

@@ -53,9 +53,10 @@ __device__ inline void publish(Report status, volatile Flag* flag) {
 }
 
 // Every thread gets the report, and one hands it over. A pass that only fills has none to hand.
-__device__ inline Report announce(const Search& search, const Tally& tally) {
+__device__ inline Report announce(const Search& search, const Tally& tally,
+                                  bool hands_over = grid_thread() == grid_threads() - 1) {
     const Report report = conclude(search, tally);
-    if (grid_thread() == grid_threads() - 1 && search.pass != Pass::Fill) {
+    if (hands_over && search.pass != Pass::Fill) {
         publish(report, search.flag);
         *search.status = report;
         if (search.output.spare_count)

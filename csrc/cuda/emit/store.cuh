@@ -126,8 +126,7 @@ __device__ inline void fill_slots(const Search& search, Turntable<T>& turntable,
                                   int64_t first, int64_t end, T length, T aside) {
     // Memory takes long runs faster, and short ones keep more warps busy.
     const int64_t run = (end - first) / (2 * kFillingRun) > share.parts ? kFillingRun : kWarp;
-    for (int64_t at = first / kWarp * kWarp + share.part * run;
-         at < end && share.part < share.parts; at += share.parts * run) {
+    for (int64_t at = first / kWarp * kWarp + share.part * run; at < end; at += share.parts * run) {
         const int64_t start = max(at, first);
         store_run<false>(search.output, turntable, start, min(at + run, end) - start, [&](int k) {
             const unsigned number = start + k;

@@ -29,7 +29,7 @@ struct Counters {
         Count largest_radius; // as its bits, for the tree
         unsigned tiles_counted, tiles_written;
         unsigned deferred_rows, long_chunks, longest_chunks, any_binned;
-        unsigned division, tiles_ended, warps_ended;
+        unsigned division, counts_ended, writes_ended; // of a walk over half shells
         BlockSums pairs;
     } zeroed;
 };

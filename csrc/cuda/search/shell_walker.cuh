@@ -36,6 +36,7 @@ struct Surplus {
 // tests.
 struct alignas(16) Stint {
     unsigned task;
+    unsigned successor; // in a short walk
     unsigned chunks; // one more than fit, if the task goes on
     bool has_wraps;
     ShellCursor rest; // where it does
@@ -89,11 +90,12 @@ struct ShellWalker {
     unsigned side = 0;  // which of the two stints that are held is at hand
     unsigned taken = 0; // tasks
 
-    // A further task is then left only if some block has not started, so it is asked for last.
-    __device__ bool is_one_wave() const { return chain.tiles <= grid_threads() / kWarp; }
+    __device__ bool is_short() const {
+        return chain.tiles <= kShortWalkWaves * grid_threads() / kWarp;
+    }
 
-    // Takes tasks from `first` on while there are any. In one wave, it returns how many warps have
-    // run out of them before.
+    // Takes tasks from `first` on while there are any. Returns how many warps have run out of them
+    // before.
     __device__ unsigned run(unsigned first, unsigned& tickets) {
         const bool fills = search.pass == Pass::Fill;
         Surplus surplus[2];
@@ -111,8 +113,8 @@ struct ShellWalker {
             if (exists && !meter.stopped)
                 find(task, from, surplus[side], is_new && !fills);
             if (is_new) {
-                if (exists && !fills)
-                    post();
+                if (exists)
+                    end_count(tickets, !fills);
                 side ^= 1, taken += exists;
             }
             __syncwarp();
@@ -122,10 +124,9 @@ struct ShellWalker {
             task = stint().task;
             if (writes && stint().chunks > kHeldChunks && next < search.output.slots)
                 continue;
-            const bool one_waits = other().task < chain.tiles;
-            if (!one_waits && !(is_one_wave() && task < chain.tiles))
+            if (other().task >= chain.tiles)
                 return other().task - chain.tiles;
-            task = one_waits && is_one_wave() ? chain.tiles : add_for_warp(&tickets, 1u), next = -1;
+            task = is_short() ? other().successor : add_for_warp(&tickets, 1u), next = -1;
         }
     }
 
@@ -169,10 +170,17 @@ private:
             stint().chunks = chunks, stint().has_wraps = has_wraps;
     }
 
-    __device__ void post() {
-        const Count pairs = meter.end_task();
-        // A count that has stopped says so by its size.
-        chain.post(stint().task, meter.stopped ? 2 * MAX_PAIRS : pairs);
+    // A short walk takes its next ticket while it waits for the post. In a long one, tickets taken
+    // so early would set the warps' stores further apart.
+    __device__ void end_count(unsigned& tickets, bool posts) {
+        const unsigned successor = is_short() ? add_in_first_lane(&tickets, 1u) : 0;
+        if (posts) {
+            const Count pairs = meter.end_task();
+            // A count that has stopped says so by its size.
+            chain.post(stint().task, meter.stopped ? 2 * MAX_PAIRS : pairs);
+        }
+        if (lane_id() == 0)
+            stint().successor = successor;
     }
 
     // A negative `next` is yet to be learnt, which is left until the first pairs are queued.

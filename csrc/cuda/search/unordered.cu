@@ -9,14 +9,18 @@ namespace {
 
 constexpr int kShellThreads = kShellWarps * kWarp;
 
-// Waits until every task's faults and stores can be seen. This warp has ended `taken` of them.
-__device__ void await_tasks(unsigned& ended, unsigned taken, unsigned tasks) {
-    constexpr int kWaitNanoseconds = 1000;
-    __threadfence();
+// Counts a warp's tasks, once their faults and stores can be seen. Unlike a fence, this leaves the
+// cache to the warps that still walk, and unlike `cuda::atomic_ref`, it waits for no answer.
+__device__ void end_tasks(unsigned& ended, unsigned taken) {
     __syncwarp();
     if (lane_id() == 0)
-        atomicAdd(&ended, taken);
-    while (*static_cast<volatile unsigned*>(&ended) < tasks)
+        asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(&ended), "r"(taken)
+                     : "memory");
+}
+
+__device__ void await_tasks(const volatile unsigned& ended, unsigned tasks) {
+    constexpr int kWaitNanoseconds = 1000;
+    while (ended < tasks)
         __nanosleep(kWaitNanoseconds);
     __threadfence();
     __syncwarp();
@@ -35,12 +39,13 @@ __global__ void __launch_bounds__(kShellThreads, blocks_per_sm<T>(kShellWarps, k
         return void(begins(search));
     // The tickets and the grid come from the first kernel, so this goes on beside those between.
     Counters::Zeroed& zeroed = work.counters->zeroed;
-    unsigned& tickets = search.pass == Pass::Fill ? zeroed.tiles_written : zeroed.tiles_counted;
+    const bool fills = search.pass == Pass::Fill;
+    unsigned& tickets = fills ? zeroed.tiles_written : zeroed.tiles_counted;
     const unsigned ticket = threadIdx.x == 0 ? atomicAdd(&tickets, kShellWarps) : 0;
     WalkerMemory<T, kSelects>& memory = pinned(memories[threadIdx.x / kWarp]);
     memory.start(input, work);
     // A lone system's grid and notes already tell what the counters will, which saves a wait.
-    const bool foresees = !work.extents && search.pass != Pass::Fill;
+    const bool foresees = !work.extents && !fills;
     unsigned division = foresees ? division_for(input, *work.grids, input.atoms) : kUsual;
     bool has_fault = false;
 #pragma unroll 1
@@ -61,21 +66,25 @@ __global__ void __launch_bounds__(kShellThreads, blocks_per_sm<T>(kShellWarps, k
     if (uniformly(is_binned)) {
         const Chain chain = {work.chain, parts.tasks};
         ShellWalker<T, Index, kSelects> walker = {search, work, memory, parts, chain};
-        unsigned arrival = walker.run(first, tickets);
-        if (!walker.is_one_wave() && search.pass != Pass::Count)
-            arrival = add_for_warp(&zeroed.warps_ended, 1u);
-        // The warps that end first start on the padding. In one wave they can do all of it.
-        padders = {arrival, padders.parts >> walker.is_one_wave()};
+        const unsigned arrival = walker.run(first, tickets);
+        unsigned& ended = fills ? zeroed.writes_ended : zeroed.counts_ended;
+        end_tasks(ended, walker.taken);
+        // The warps that end first report, and start on the padding. If the outputs are small, the
+        // last ones leave it to them, and so need not wait for the total.
+        const unsigned wanted = search.output.slots / kSlotsPerPadder;
+        padders = {arrival, min(max(wanted, padders.parts / 2), padders.parts)};
+        if (arrival >= padders.parts)
+            return;
         tally = with_mirrors(input, {{kNoFault}, chain.before(chain.tiles)});
         // Poison must come after the pairs.
         if (rarely(conclude(search, tally).fault != 0)) {
-            await_tasks(zeroed.tiles_ended, walker.taken, chain.tiles);
+            await_tasks(ended, chain.tiles);
             tally.gravest.fault = work.counters->tally.gravest.latest();
         }
     } else {
         tally = final_tally(work);
     }
-    const Report report = announce(search, tally);
+    const Report report = announce(search, tally, padders.part == 0 && lane_id() == 0);
     if (search.pass != Pass::Count)
         finish_unordered(search, memory.current.queue.turntable, report, padders);
 }
