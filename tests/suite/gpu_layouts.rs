@@ -5,13 +5,14 @@ use tch::{Device, Kind, Tensor};
 use tch_neighbors::{Error, Limit, NeighborPairs, Options, neighbor_pairs};
 
 use crate::harness::{GPU, Suite, Variant, scaled};
-use crate::scene::Scene;
+use crate::scene::{Scene, diagonal};
 
 pub fn register(suite: &mut Suite) {
     suite.gpu(every_share_of_a_shell_finds_what_the_cpu_does);
     suite.dtypes(a_batch_with_a_large_system_finds_what_the_cpu_does);
     suite.dtypes(a_batch_of_molecules_finds_what_the_cpu_does);
     suite.gpu(a_dense_system_finds_what_the_cpu_does);
+    suite.gpu(a_box_around_the_origin_finds_what_the_cpu_does);
     suite.gpu(much_padding_reaches_every_slot);
     suite.dtypes(inactive_atoms_far_from_the_origin_have_no_pairs);
     suite.gpu(large_many_atoms_in_a_tiny_cell_stop_at_the_pair_limit);
@@ -158,6 +159,41 @@ fn a_dense_system_finds_what_the_cpu_does() {
         let tensors = scene.tensors(Variant::on(GPU));
         for options in [padded, exact.clone().sorted(true), exact] {
             assert!(by_atoms(&tensors.search(&options).unwrap()).equal(&expected), "{options:?}");
+        }
+    }
+}
+
+/// The GPU then starts its cell half a lap earlier. Some atoms lie on either cell's faces, and some
+/// in other cells.
+fn a_box_around_the_origin_finds_what_the_cpu_does() {
+    let mut rng = Rng::with_seed(9);
+    let cube = diagonal([64.0; 3]);
+    let sheared = [[64.0, 0.0, 0.0], [20.0, 64.0, 0.0], [-12.0, 24.0, 64.0]];
+    let unreduced = [[64.0, 0.0, 0.0], [128.0, 64.0, 0.0], [-64.0, 192.0, 64.0]];
+    let cases = [
+        (sheared, [true; 3], Kind::Float),
+        (cube, [true; 3], Kind::Float),
+        (cube, [true; 3], Kind::Double),
+        (cube, [true, false, true], Kind::Float),
+        (unreduced, [true; 3], Kind::Double),
+    ];
+    for (cell, pbc, kind) in cases.into_iter().take(scaled(5, 1)) {
+        let positions = Vec::from_iter((0..33_000).map(|atom| {
+            let mut fractions = [(); 3].map(|()| rng.f64() - 0.5);
+            if atom % 7 == 0 {
+                fractions[rng.usize(..3)] = f64::from(rng.i8(-5..=5)) / 2.0;
+            }
+            [0, 1, 2].map(|axis| (0..3).map(|row| fractions[row] * cell[row][axis]).sum())
+        }));
+        let scene = Scene::new(&positions, 2.5).cell(cell).pbc(pbc);
+        let [cpu, gpu] =
+            [Device::Cpu, GPU].map(|on| scene.tensors(Variant { kind, ..Variant::on(on) }));
+        for (full, sorted) in [(false, false), (false, true), (true, true)] {
+            let exact = Options::new(scene.cutoff).shifts(true).full(full).sorted(sorted);
+            let expected = by_atoms(&cpu.search(&exact).unwrap());
+            let padded = exact.capacity(expected.size()[0] as usize + 77);
+            let found = by_atoms(&gpu.search(&padded).unwrap());
+            assert!(found.equal(&expected), "{cell:?}, {pbc:?}, {kind:?}: {padded:?}");
         }
     }
 }

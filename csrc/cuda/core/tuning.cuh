@@ -57,6 +57,8 @@ constexpr int kMoleculeCentres = 8;
 constexpr int kBusyStretches = 128, kShortestStretch = 512, kLongestUsualStretch = 8192;
 // It aims at so many buckets, whose entries have a number of bits between the last two.
 constexpr int kBusyBuckets = 512, kFewestBucketBits = 7, kMostUsualBucketBits = 11;
+// From so many atoms on, a lone system is worth sampling for where its cell starts.
+constexpr int kFewestCentredAtoms = 1 << 15;
 
 // A half shell has so many centres, and a block so many warps to walk them.
 constexpr int kShellCentres = 16, kShellWarps = 4;

@@ -40,7 +40,7 @@ __device__ inline Place locate(const Grid& grid, Row position, int fine) {
     double laps[3];
 #pragma unroll
     for (int a = 0; a < 3; ++a) {
-        const double coordinate = dot(position, grid.to_grid[a]);
+        const double coordinate = dot(position, grid.to_grid[a]) + (grid.is_centred ? 0.5 : 0);
         const int bins = grid.bins[a] << (a == 0 ? fine : 0);
         laps[a] = floor(coordinate);
         along[a] = min(int((coordinate - laps[a]) * bins), bins - 1);

@@ -54,6 +54,7 @@ struct alignas(16) Grid {
     int reach[3];
     unsigned bin_count; // in all; ~0 for too many to count
     bool periodic[3];
+    bool is_centred; // atoms are wrapped into fractions from -1/2 to 1/2, and not from 0 to 1
     FaultKind fault;
     union {
         ImageBox box;
@@ -216,8 +217,8 @@ __device__ inline Grid make_grid(const Input& input, int system, bool may_be_dir
     return grid;
 }
 
-// The grid of a lone system, in shared memory and without its `box` or `spacing`. A whole search
-// waits for it, so each axis has a lane. The warp takes part.
+// The grid of a lone system, in shared memory and without `is_centred`, `box` or `spacing`. A whole
+// search waits for it, so each axis has a lane. The warp takes part.
 __device__ inline void make_shared_grid(const Input& input, Grid& grid) {
     const int a = min(lane_id(), 2);
     const bool stores = lane_id() < 3;

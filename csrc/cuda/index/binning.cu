@@ -31,6 +31,24 @@ __device__ void copy_word(Grid& to, const Grid& from, unsigned word) {
         reinterpret_cast<Count*>(&to)[word] = reinterpret_cast<const Count*>(&from)[word];
 }
 
+// Whether most of a sample of atoms are nearer to the origin than to the middle of the cell. Seven
+// in eight would then have a wrap, which makes a search a tenth slower. The warp takes part.
+template <typename T>
+__device__ bool seems_centred(const Input& input) {
+    // Even steps could fall in with the rows of a crystal.
+    constexpr unsigned kGoldenStep = 0x9E3779B9;
+    const unsigned atom = __umulhi(lane_id() * kGoldenStep, input.atoms);
+    const Vec<T> position = load_row<T>(input.tensors.positions, atom);
+    Row row;
+    bool periodic;
+    read_cell<1>(input, 0, min(lane_id(), 2), &row, &periodic);
+    const Row diagonal = from_lane(row, 0) + from_lane(row, 1) + from_lane(row, 2);
+    const double along = dot(position.template as<double>(), diagonal);
+    const unsigned active = __ballot_sync(kAllLanes, is_active(input, atom));
+    const unsigned nearer = __ballot_sync(kAllLanes, 4 * along < dot(diagonal, diagonal));
+    return 2 * __popc(active & nearer) > __popc(active);
+}
+
 // Stands in for `prepare`. Every block lays the grid for itself.
 template <typename T, int kThreads>
 __global__ void __launch_bounds__(kThreads)
@@ -59,6 +77,12 @@ __global__ void __launch_bounds__(kThreads)
             prefetch(static_cast<const Vec<T>*>(input.tensors.positions) + first + atom);
         clear_workspace(input, work,
                         {blockIdx.x * others.count + others.rank, gridDim.x * others.count});
+        if (threadIdx.x >= kThreads - kWarp) {
+            const bool is_centred = rarely(input.atoms >= kFewestCentredAtoms) &&
+                                    may_have_lattice(input) && seems_centred<T>(input);
+            if (lane_id() == 0)
+                layout.grid.is_centred = is_centred;
+        }
     }
     if (rarely(input.per_pair)) {
         __syncthreads();

@@ -37,7 +37,7 @@ struct SmallSystem {
         for (int atom = threadIdx.x + blockDim.x; atom < input.atoms; atom += blockDim.x)
             prefetch(static_cast<const Vec<T>*>(input.tensors.positions) + atom);
         if (threadIdx.x == kWarp)
-            gravest.fault = kNoFault;
+            gravest.fault = kNoFault, grid.is_centred = false;
         if (kLattice && warp_in_block() == 0)
             make_shared_grid(input, grid);
         if (!kLattice && threadIdx.x < 3)

@@ -37,7 +37,7 @@ struct Surplus {
 struct alignas(16) Stint {
     unsigned task;
     unsigned successor; // in a short walk
-    unsigned chunks; // one more than fit, if the task goes on
+    unsigned chunks;    // one more than fit, if the task goes on
     bool has_wraps;
     ShellCursor rest; // where it does
 };
