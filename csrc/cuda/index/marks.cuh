@@ -23,7 +23,7 @@ __device__ inline void store_site(const Workspace<T>& work, const Grid& grid, un
     }
     if (work.marks)
         work.marks[at] = {rounded, point.atom};
-    if (sizeof(T) == 8 || place.packed_wrap != 0 || !work.is_halved)
+    if (work.keeps_site(place.packed_wrap != 0))
         work.sites[at] = point;
 }
 

@@ -130,7 +130,7 @@ struct Workspace {
     Count* tile_starts = nullptr;   // of molecules, if the first kernel counts those
     unsigned* part_pairs = nullptr; // of each part of the deferred rows
 
-    // While the atoms are sorted by bin. These share the memory of what is written later.
+    // While the atoms are sorted by bin. Where they can, these borrow from what is written later.
     Buckets buckets;
     unsigned* entries = nullptr;  // by atom
     unsigned* members = nullptr;  // by stretch and then by bucket
@@ -210,9 +210,8 @@ struct Workspace {
             carve(part_pairs, is_halved ? 0 : kDeferredParts);
         }
         const int64_t lent = bytes;
-        const bool marks_are_sites = is_halved && sizeof(T) == 4 && !may_have_lattice(input);
         // The tree reads whole leaves.
-        carve(sites, marks_are_sites ? 0 : (atoms + kWarp - 1) / kWarp * kWarp);
+        carve(sites, keeps_site(may_have_lattice(input)) ? (atoms + kWarp - 1) / kWarp * kWarp : 0);
         carve(chunks, rows);
         entries = arrivals = chunks;
         // Where half shells may walk, rows are counted only if no atom has a home.
@@ -225,6 +224,11 @@ struct Workspace {
             carve(boxes[level], (atoms >> kLevelBits * (level + 1)) + 1);
         if (uses_tree(input))
             bytes = std::max(bytes, lent + curve_sort_bytes<T>(atoms));
+    }
+
+    // Otherwise the atom's mark stands for its site.
+    __host__ __device__ bool keeps_site(bool has_wrap) const {
+        return sizeof(T) == 8 || has_wrap || !is_halved;
     }
 
     __device__ Range tile(const Input& input, unsigned number) const {
