@@ -31,8 +31,9 @@ __device__ void copy_word(Grid& to, const Grid& from, unsigned word) {
         reinterpret_cast<Count*>(&to)[word] = reinterpret_cast<const Count*>(&from)[word];
 }
 
-// Whether most of a sample of atoms are nearer to the origin than to the middle of the cell. Seven
-// in eight would then have a wrap, which makes a search a tenth slower. The warp takes part.
+// In a box around the origin, seven atoms in eight would have a wrap, which makes a search a tenth
+// slower. Half of them lie behind the origin, seen along the cell's diagonal, where none of a box
+// within the cell do. The warp samples them.
 template <typename T>
 __device__ bool seems_centred(const Input& input) {
     // Even steps could fall in with the rows of a crystal.
@@ -45,8 +46,7 @@ __device__ bool seems_centred(const Input& input) {
     const Row diagonal = from_lane(row, 0) + from_lane(row, 1) + from_lane(row, 2);
     const double along = dot(position.template as<double>(), diagonal);
     const unsigned active = __ballot_sync(kAllLanes, is_active(input, atom));
-    const unsigned nearer = __ballot_sync(kAllLanes, 4 * along < dot(diagonal, diagonal));
-    return 2 * __popc(active & nearer) > __popc(active);
+    return 4 * __popc(active & __ballot_sync(kAllLanes, along < 0)) > __popc(active);
 }
 
 // Stands in for `prepare`. Every block lays the grid for itself.
